@@ -1,0 +1,1 @@
+"""Run AI agents on benchmarks inside sandboxes. Plugins import from `agentcompass.api`."""

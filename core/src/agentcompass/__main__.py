@@ -1,0 +1,3 @@
+from agentcompass.cli import main
+
+main(prog_name="agentcompass")

@@ -1,0 +1,93 @@
+"""A benchmark: its tasks, and how each is set up and judged."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from agentcompass.api.environment import Environment
+from agentcompass.api.harness import Brief, Solution
+from agentcompass.api.params import INCIDENTAL, Params
+from agentcompass.api.plugin import Plugin
+from agentcompass.api.provider import VerifierMode
+from agentcompass.api.task import Task
+from agentcompass.api.transfer import File, upload
+
+
+class BenchmarkParams(Params, frozen=True, kw_only=True):
+    """The fields that every benchmark takes. Core applies them."""
+
+    sample_ids: Annotated[
+        list[str | int] | None, Meta(description="Run only these tasks, in this order."), INCIDENTAL
+    ] = None
+    limit: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="Run only the first so many of the selected tasks."),
+        INCIDENTAL,
+    ] = None
+
+
+class Submission(msgspec.Struct, frozen=True):
+    """The agent's work, saved with the attempt so that it can be graded without the agent."""
+
+    files: dict[str, File] = {}
+
+
+class Grade(msgspec.Struct, frozen=True):
+    score: float
+    """From 0 to 1."""
+    rewards: dict[str, float] = {}
+    """Further measures, by name."""
+    flags: tuple[str, ...] = ()
+    """Labels for what a reader of the score should look into."""
+
+
+class Submitted(NamedTuple):
+    task_id: str
+    attempt: int
+    submission: Submission
+
+
+class Benchmark(Plugin):
+    """Core bounds each async method by its phase's deadline, so their commands need no timeout."""
+
+    params: BenchmarkParams
+
+    verifier_mode: ClassVar[VerifierMode] = "reuse"
+
+    @abstractmethod
+    def tasks(self, data_dir: Path) -> Iterable[Task[Any]]:
+        """Every task, in a stable order. Downloads go below `data_dir`."""
+
+    def complete(self, tasks: list[Task[Any]], data_dir: Path) -> list[Task[Any]]:
+        """Finish or refuse the selected tasks, where that is too costly to do for all."""
+        return tasks
+
+    def solution(self, task: Task[Any]) -> Solution | None:
+        """The reference solution, if the task has one."""
+        return None
+
+    async def prepare(self, task: Task[Any], env: Environment) -> Brief:
+        """Set the sandbox up, and say what the agent is to do."""
+        return Brief(task.instruction, task.kind)
+
+    async def collect(self, task: Task[Any], env: Environment) -> Submission:
+        """Take the agent's work out of the sandbox, or raise `Forfeit`."""
+        return Submission()
+
+    async def restore(self, task: Task[Any], submission: Submission, env: Environment) -> None:
+        """Put the submission into a fresh verifier's sandbox."""
+        await upload(env, submission.files)
+
+    @abstractmethod
+    async def grade(self, task: Task[Any], submission: Submission, env: Environment) -> Grade:
+        """Judge the work in `env`. Raise `VerifierFailed` when there is no verdict."""
+
+    def export(self, agent: str, submitted: Iterable[Submitted]) -> Mapping[str, bytes]:
+        """Files for the top of the run folder, such as the input of a leaderboard."""
+        return {}

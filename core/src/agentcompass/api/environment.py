@@ -1,0 +1,122 @@
+"""An open sandbox. `agentcompass.testing.EnvironmentConformance` holds providers to this."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import msgspec
+
+from agentcompass.api.network import NetworkPolicy
+
+MAX_OUTPUT = 2**20
+MAX_FILE = 256 * 2**20
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Command(msgspec.Struct, frozen=True, kw_only=True):
+    """The arguments of `Environment.exec`, checked and completed."""
+
+    script: bytes
+    cwd: str
+    env: Mapping[str, str]
+    timeout: float | None
+    merge_stderr: bool
+    max_output: int
+
+
+class ExecResult(msgspec.Struct, frozen=True, kw_only=True):
+    exit_code: int
+    """As a shell reports it: 128 + N after signal N."""
+    stdout: bytes = b""
+    stderr: bytes = b""
+    timed_out: bool = False
+    truncated: bool = False
+    oom_killed: bool = False
+    """The kernel killed some process of the sandbox for memory while the command ran."""
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and not self.timed_out
+
+    @property
+    def text(self) -> str:
+        """Both streams, for display."""
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+    def describe(self) -> str:
+        """How the command ended and its last words, to read on from a name in an error."""
+        ending = "timed out" if self.timed_out else f"exited with status {self.exit_code}"
+        memory = " after running out of memory" if self.oom_killed else ""
+        words = self.text.strip()[-500:]
+        return f"{ending}{memory}: {words}" if words else f"{ending}{memory}"
+
+
+class Environment(ABC):
+    """Once the sandbox is gone, every method raises `EnvironmentLost`."""
+
+    workspace: str
+    """The absolute folder that commands start in and relative paths resolve against."""
+
+    image_digest: str | None = None
+
+    async def exec(
+        self,
+        script: str | bytes,
+        *,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        merge_stderr: bool = False,
+        max_output: int = MAX_OUTPUT,
+    ) -> ExecResult:
+        """Run a script under `bash`, or `sh` where there is none, with its stdin closed.
+
+        The call returns when the script's shell exits; what it started in the background lives
+        on. At the timeout, or on cancellation, its whole process tree is killed. Of a stream
+        longer than `max_output`, the head and the tail are kept.
+        """
+        for name, value in (env or {}).items():
+            if not VARIABLE_NAME.fullmatch(name) or "\0" in value:
+                raise ValueError(f"{name!r} cannot be passed as an environment variable")
+        command = Command(
+            script=_as_bytes(script).replace(b"\0", b""),  # No shell can hold one.
+            cwd=self.resolve(cwd),
+            env=env or {},
+            timeout=timeout,
+            merge_stderr=merge_stderr,
+            max_output=max_output,
+        )
+        return await self.execute(command)
+
+    def resolve(self, path: str) -> str:
+        if "\0" in path:
+            raise ValueError(f"{path!r} is not a path")
+        return posixpath.normpath(posixpath.join(self.workspace, path))
+
+    @abstractmethod
+    async def execute(self, command: Command) -> ExecResult:
+        """The provider's half of `exec`."""
+
+    @abstractmethod
+    async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
+        """Read a regular file, or raise the `OSError` that says why not: `EFBIG` if too large."""
+
+    @abstractmethod
+    async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
+        """Create or replace a file, and its missing folders, or raise an `OSError`."""
+
+    async def set_network(self, policy: NetworkPolicy) -> None:
+        """Switch the live sandbox. Needed only where `network_policy_check` admits a switch."""
+        raise NotImplementedError("this provider cannot switch the network of a live sandbox")
+
+
+def _as_bytes(script: str | bytes) -> bytes:
+    if isinstance(script, bytes):
+        return script
+    try:
+        return script.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return script.encode(errors="replace")

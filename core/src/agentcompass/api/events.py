@@ -1,0 +1,42 @@
+"""What a run tells its observers."""
+
+import msgspec
+
+
+class Event(msgspec.Struct, frozen=True, tag=True):
+    """Later releases may add kinds, so an observer ignores those it does not know."""
+
+
+class RunStarted(Event, frozen=True):
+    run_id: str
+    path: str
+    attempts: int
+
+
+class PhaseStarted(Event, frozen=True):
+    task_id: str
+    attempt: int
+    phase: str
+
+
+class Activity(Event, frozen=True):
+    """News from within a phase, such as the progress of an image pull."""
+
+    task_id: str
+    attempt: int
+    text: str
+
+
+class AttemptFinished(Event, frozen=True):
+    task_id: str
+    attempt: int
+    status: str
+    score: float | None
+    cause: str | None
+    error: str | None
+    seconds: float
+
+
+class RunFinished(Event, frozen=True):
+    run_id: str
+    path: str

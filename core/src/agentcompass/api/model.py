@@ -1,0 +1,113 @@
+"""A model, and the conversation with it, in terms that no one protocol owns."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Protocol
+
+import msgspec
+from msgspec import Meta
+
+from agentcompass.api.params import Params
+from agentcompass.api.plugin import Plugin
+
+
+class Tool(msgspec.Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema."""
+
+
+class ToolCall(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which need not be valid JSON."""
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    reasoning: str | None = None
+    carried: dict[str, Any] = {}
+    """What the protocol wants back with this message on later turns."""
+
+
+class Tokens(msgspec.Struct, frozen=True):
+    """`input` includes `cached_input`, and `output` includes `reasoning`."""
+
+    input: int = 0
+    output: int = 0
+    cached_input: int = 0
+    reasoning: int = 0
+
+    def __add__(self, other: Tokens) -> Tokens:
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        return Tokens(*map(sum, pairs))
+
+
+class Reply(msgspec.Struct, frozen=True):
+    message: Message
+    tokens: Tokens | None = None
+    """None when the endpoint did not count."""
+    finish_reason: str | None = None
+    cost_usd: float | None = None
+    """Set by core when the price is known."""
+
+
+class Price(Params, frozen=True):
+    input: Annotated[float, Meta(ge=0, description="US dollars for a million input tokens.")]
+    output: Annotated[float, Meta(ge=0, description="US dollars for a million output tokens.")]
+    cached_input: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(description="US dollars for a million cached input tokens. Unset: as other input."),
+    ] = None
+
+    def of(self, tokens: Tokens) -> float:
+        cached = self.input if self.cached_input is None else self.cached_input
+        fresh = tokens.input - tokens.cached_input
+        total = fresh * self.input + tokens.cached_input * cached + tokens.output * self.output
+        return total / 1e6
+
+
+class ModelParams(Params, frozen=True, kw_only=True):
+    """The fields that every model takes. Core applies them."""
+
+    price: Annotated[
+        Price | None, Meta(description="What the model costs. Unset: the cost is unknown.")
+    ] = None
+
+
+class Endpoint(msgspec.Struct, frozen=True):
+    name: str
+    base_url: str | None = None
+    api_key: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.name!r})"
+
+
+class Chat(Protocol):
+    """The model as a harness sees it."""
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply: ...
+
+
+class Model(Plugin):
+    params: ModelParams
+
+    def __init__(self, params: ModelParams, endpoint: Endpoint) -> None:
+        super().__init__(params)
+        self.endpoint = endpoint
+
+    @abstractmethod
+    async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
+        """Make one call.
+
+        Raise `LimitReached("context_limit", ...)` when the conversation does not fit, and
+        `ModelUnavailable` for every other failure.
+        """

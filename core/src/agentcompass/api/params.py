@@ -1,0 +1,17 @@
+"""The base of every schema, which is the validation and the documentation at once."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import msgspec
+
+SECRET = msgspec.Meta(extra={"secret": True, "incidental": True})
+"""Annotates a field whose value must reach no file, no log and no fingerprint."""
+
+INCIDENTAL = msgspec.Meta(extra={"incidental": True})
+"""Annotates a field that cannot change a score, such as an address. Fingerprints leave it out."""
+
+
+class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    # Names that users may try and that are no field here, each with the explanation to give.
+    foreign_fields: ClassVar[Mapping[str, str]] = {}

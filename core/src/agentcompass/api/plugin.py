@@ -1,0 +1,43 @@
+"""What providers, benchmarks, harnesses and models have in common."""
+
+import inspect
+import sys
+from abc import ABCMeta
+from typing import ClassVar, cast
+
+import pluggy
+
+from agentcompass.api.params import Params
+
+hookimpl = pluggy.HookimplMarker("agentcompass")
+
+
+class Plugin(metaclass=ABCMeta):
+    """One instance serves every attempt of a run, so it keeps no state of a single attempt.
+
+    A subclass declares its schema by annotating `params`. Its constructor must be cheap and
+    must reach nothing outside the process, because `plan` calls it too.
+    """
+
+    params: Params
+
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Distributions whose version can move a score. Each run records them."""
+
+    def __init__(self, params: Params) -> None:
+        self.params = params
+
+    @classmethod
+    def schema(cls) -> type[Params]:
+        # Only this one annotation is evaluated: others may name what is imported for typing alone.
+        owner = next(base for base in cls.__mro__ if "params" in inspect.get_annotations(base))
+        schema: type[Params] | str = inspect.get_annotations(owner)["params"]
+        if isinstance(schema, str):
+            return cast(type[Params], eval(schema, vars(sys.modules[owner.__module__])))
+        return schema
+
+    async def start(self) -> None:  # noqa: B027
+        """Get ready before the first attempt. An `InputError` refuses the run."""
+
+    async def stop(self) -> None:  # noqa: B027
+        """Release what `start` took, even if `start` failed halfway."""

@@ -1,0 +1,105 @@
+"""A provider, and what its hooks take and return. The hooks are in `agentcompass.hookspecs`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta
+
+from agentcompass.api.environment import VARIABLE_NAME
+from agentcompass.api.errors import FieldError
+from agentcompass.api.network import NetworkPolicy
+from agentcompass.api.params import Params
+from agentcompass.api.plugin import Plugin
+from agentcompass.api.task import Needs
+
+Source = Literal["default", "task", "recipe", "user"]
+VerifierMode = Literal["reuse", "fresh"]
+_Policy = Literal["public", "no-network"] | NetworkPolicy | None
+
+
+class EnvironmentParams(Params, frozen=True, kw_only=True):
+    """The fields that every provider takes. Core applies them."""
+
+    image: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        Meta(description="The image of every sandbox, in place of the task's."),
+    ] = None
+    env_variables: Annotated[
+        dict[str, str | int], Meta(description="Variables that every command gets.")
+    ] = {}
+    evaluation_environment_mode: Annotated[
+        VerifierMode | None,
+        Meta(
+            description="Verify in the task's sandbox or a new one. Unset: as the benchmark says."
+        ),
+    ] = None
+    baseline_network_policy: Annotated[
+        _Policy, Meta(description="The network of setup, and the default of the next two fields.")
+    ] = None
+    run_network_policy: Annotated[_Policy, Meta(description="The network of the rollout.")] = None
+    evaluation_network_policy: Annotated[
+        _Policy, Meta(description="The network of verification.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        for name, value in self.env_variables.items():
+            if not VARIABLE_NAME.fullmatch(name):
+                raise FieldError(
+                    "env_variables", f'has the name "{name}". Use letters, digits and "_".'
+                )
+            if "\0" in str(value):
+                raise FieldError("env_variables", f'has a NUL character in "{name}". Remove it.')
+
+
+class Normalized(msgspec.Struct, frozen=True):
+    """One layer of resources in the provider's own fields and units."""
+
+    fields: dict[str, Any] = {}
+    derived: dict[str, Any] = {}
+    """Values that follow from `fields` by the provider's defaults. They replace lower layers'."""
+    warnings: list[str] = []
+
+
+class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
+    """A sandbox as planned: all that a provider needs beside its own params."""
+
+    provider: str
+    image: str | None
+    image_source: Source | None
+    workspace: str | None
+    """None leaves the choice to the image."""
+    resources: dict[str, Any]
+    sources: dict[str, Source]
+    env_variables: dict[str, str]
+    network: dict[str, NetworkPolicy]
+    """The policy of each phase that the sandbox lives through, `setup` first."""
+
+
+class Lease(msgspec.Struct, frozen=True, kw_only=True):
+    """The claim on one sandbox, on disk before the sandbox exists."""
+
+    name: str
+    """Unique, and safe as the name of a file or a container. It starts with `owner`."""
+    owner: str
+    """Shared by all the leases that one process takes for one run."""
+    run_id: str
+    provider: str
+    workspace: str | None
+
+
+class Provider(Plugin):
+    """Opens sandboxes. A subclass implements the four provider hooks as `@hookimpl` methods."""
+
+    params: EnvironmentParams
+
+    uses_images: ClassVar[bool] = True
+    """If so, every sandbox needs an image. If not, one that has an image is refused."""
+
+    isolated: ClassVar[bool] = True
+    """If not, the user is warned before a model's commands run."""
+
+    def workspace(self, needs: Needs) -> str | None:
+        """Where the plan says that the work will be done."""
+        return needs.workdir

@@ -1,0 +1,28 @@
+"""Sizes in bytes, as Docker writes them: every unit is a power of 1024."""
+
+import math
+import re
+from fractions import Fraction
+
+_UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})\s*(b|[kmgt](?:i?b|i)?)", re.ASCII)
+
+
+def parse_size(text: str) -> int:
+    """Read "512m" or "2 GiB" as bytes, rounded up. The `ValueError` reads on from a field name."""
+    match = _SIZE.fullmatch(" ".join(text.split()).lower())
+    if not match:
+        raise ValueError(
+            f'is "{text}", which is not a size. Write a number and a unit (k, m, g or t), '
+            'such as "512m" or "6g".'
+        )
+    size = math.ceil(Fraction(match[1]) * _UNITS[match[2][0]])
+    if not 0 < size < 2**62:
+        raise ValueError(f'is "{text}", which is out of range. Write a size such as "6g".')
+    return size
+
+
+def format_size(size: int) -> str:
+    """Write bytes exactly, in the largest unit that divides them."""
+    unit = next(unit for unit in "tgmkb" if size % _UNITS[unit] == 0)
+    return f"{size // _UNITS[unit]}{unit}"

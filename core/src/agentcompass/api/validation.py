@@ -1,0 +1,146 @@
+"""Check input against a schema, and word the failure for the person who wrote the input."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from agentcompass.api.errors import FieldError, InputError, nearest
+
+T = TypeVar("T")
+
+_TYPE_WORDS = {
+    "array": "a list",
+    "bool": "true or false",
+    "float": "a number",
+    "int": "a whole number",
+    "null": "nothing",
+    "object": "a mapping",
+    "str": "text",
+}
+
+
+class UnknownField(InputError):
+    """A name that the schema lacks, kept so that a caller can look for it elsewhere."""
+
+    field = ""
+
+
+class Field(NamedTuple):
+    """One field of a schema, with its annotations unwrapped."""
+
+    info: inspect.Field
+    description: str
+    secret: bool
+    incidental: bool
+
+    @property
+    def default(self) -> Any:
+        factory = self.info.default_factory
+        return self.info.default if factory is msgspec.NODEFAULT else factory()
+
+
+def _parts(kind: inspect.Type) -> Iterator[inspect.Type]:
+    """A type, and all that its unions and annotations hold."""
+    yield kind
+    if isinstance(kind, inspect.Metadata):
+        yield from _parts(kind.type)
+    elif isinstance(kind, inspect.UnionType):
+        for member in kind.types:
+            yield from _parts(member)
+
+
+@functools.cache
+def _fields(schema: type) -> dict[str, Field]:
+    struct = inspect.type_info(schema)
+    assert isinstance(struct, inspect.StructType)
+    fields = {}
+    for info in struct.fields:
+        notes: dict[str, Any] = {}
+        for part in _parts(info.type):
+            if isinstance(part, inspect.Metadata):
+                notes = {**(part.extra or {}), **(part.extra_json_schema or {}), **notes}
+        description = notes.get("description", "")
+        fields[info.encode_name] = Field(
+            info, description, "secret" in notes, "incidental" in notes
+        )
+    return fields
+
+
+def fields_of(schema: type, path: Sequence[str] = ()) -> dict[str, Field]:
+    """The fields of a schema, or of the struct that `path` leads to within it."""
+    fields = _fields(schema)
+    if not path:
+        return fields
+    for part in _parts(fields[path[0]].info.type) if path[0] in fields else ():
+        if isinstance(part, inspect.StructType):
+            return fields_of(part.cls, path[1:])
+    return {}
+
+
+def validate(
+    data: object,
+    schema: type[T],
+    *,
+    subject: str,
+    origin: str | Callable[[Sequence[str]], str],
+    hint: str | None = None,
+    strict: bool = True,
+) -> T:
+    """Convert `data`, or raise an `InputError` that names the origin, the field and the cure.
+
+    `origin` is the file or flag, or a function that finds it for the path of a field. Without
+    `strict`, text is accepted for numbers.
+    """
+
+    def at(*path: str) -> str:
+        return origin if isinstance(origin, str) else origin(path)
+
+    try:
+        return msgspec.convert(data, schema, strict=strict)
+    except FieldError as error:
+        raise InputError(f"{at(error.field)}: {error.message}", hint) from None
+    except msgspec.ValidationError as error:
+        problem, _, location = str(error).partition(" - at `")
+    path = re.findall(r"\.(\w+)", location)
+
+    if match := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        name = match[1]
+        foreign = {} if path else getattr(schema, "foreign_fields", {})
+        advice = foreign.get(name) or nearest(name, fields_of(schema, path))
+        unknown = UnknownField(
+            f'{at(*path, name)}: {subject} has no field "{".".join([*path, name])}". {advice}', hint
+        )
+        unknown.field = name
+        raise unknown
+    if match := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        path.append(match[1])
+        problem = f'{subject} needs the field "{".".join(path)}".'
+    else:
+        name = f'"{".".join(path)}"' if path else subject
+        problem = f"{name} is not valid: {_reword(problem, _field_at(schema, path))}"
+    field = _field_at(schema, path)
+    about = f"\n{path[-1]}: {field.description}" if field and field.description else ""
+    raise InputError(f"{at(*path)}: {problem}{about}", hint)
+
+
+def _field_at(schema: type, path: Sequence[str]) -> Field | None:
+    return fields_of(schema, path[:-1]).get(path[-1]) if path else None
+
+
+def _reword(problem: str, field: Field | None) -> str:
+    if field and (match := re.fullmatch(r"Invalid enum value '?(.*?)'?", problem, re.DOTALL)):
+        literals = (p for p in _parts(field.info.type) if isinstance(p, inspect.LiteralType))
+        choices = [str(value) for literal in literals for value in literal.values]
+        return f'there is no "{match[1]}". {nearest(match[1], choices)}'
+
+    def in_words(types: re.Match[str]) -> str:
+        names = types[1].removesuffix(" | null").split(" | ")
+        return " or ".join(_TYPE_WORDS.get(name, name) for name in names)
+
+    return re.sub(r"`([^`]*)`", in_words, problem[0].lower() + problem[1:]) + "."

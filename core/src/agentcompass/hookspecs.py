@@ -1,0 +1,59 @@
+"""Every hook that core calls. An implementation may leave out the arguments it has no use for."""
+
+from collections.abc import Mapping
+
+import pluggy
+
+from agentcompass.api import (
+    Environment,
+    EnvironmentParams,
+    Event,
+    Lease,
+    NetworkPolicy,
+    Normalized,
+    Resources,
+    Sandbox,
+)
+
+hookspec = pluggy.HookspecMarker("agentcompass")
+
+
+class ProviderHooks:
+    """A provider implements all four. The first two are pure: they need no engine and no key."""
+
+    @hookspec(firstresult=True)
+    def normalize_resources(self, layer: EnvironmentParams | Resources) -> Normalized:
+        """Turn one layer, the user's params or a task's neutral needs, into the provider's fields.
+
+        Round up, never down. Warn of what will not be enforced, and raise `Unsupported` for what
+        the task cannot do without.
+        """
+        raise NotImplementedError
+
+    @hookspec(firstresult=True)
+    def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> list[str] | None:
+        """Raise `Unsupported` unless one sandbox can enforce these policies, phase after phase.
+
+        Return a warning for each way in which enforcement is only partial.
+        """
+        raise NotImplementedError
+
+    @hookspec(firstresult=True)
+    async def env_open(self, sandbox: Sandbox, lease: Lease) -> Environment:
+        """Open a sandbox that `lease` can find again, under the network policy of its setup.
+
+        `env_close` follows even when this fails or is cancelled.
+        """
+        raise NotImplementedError
+
+    @hookspec(firstresult=True)
+    async def env_close(self, lease: Lease) -> None:
+        """Remove the sandbox and its processes. Idempotent, and works in any process."""
+
+
+class ObserverHooks:
+    """For plugins in the entry-point group `agentcompass.hooks`."""
+
+    @hookspec
+    def on_event(self, event: Event) -> None:
+        """Take note of an event without blocking. An exception is logged and harms no run."""

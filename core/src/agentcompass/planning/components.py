@@ -1,0 +1,74 @@
+"""The plugins that a request chose, built and ready to be asked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pluggy
+
+from agentcompass import registry
+from agentcompass.api import (
+    Benchmark,
+    Endpoint,
+    Harness,
+    Model,
+    Plugin,
+    Provider,
+)
+from agentcompass.hookspecs import ProviderHooks
+from agentcompass.planning.request import Choice, RunRequest
+
+
+@dataclass(frozen=True)
+class BoundProvider:
+    """A provider with its hooks."""
+
+    id: str
+    plugin: Provider
+    hooks: pluggy.HookRelay
+
+    @classmethod
+    def build(cls, choice: Choice) -> BoundProvider:
+        plugin = _build("env", choice)
+        entry = registry.find("env", choice.id)
+        return cls(choice.id, plugin, registry.bind_hooks(entry, plugin, ProviderHooks))
+
+
+@dataclass(frozen=True)
+class Components:
+    request: RunRequest
+    benchmark: Benchmark
+    harness: Harness
+    provider: BoundProvider
+    model: Model | None
+
+    @classmethod
+    def build(cls, request: RunRequest) -> Components:
+        model = None
+        if request.model and request.model.id and request.protocol:
+            endpoint = Endpoint(request.model.id, request.model.base_url, request.model.api_key)
+            model = _build("model", request.protocol, endpoint)
+        return cls(
+            request=request,
+            benchmark=_build("benchmark", request.benchmark),
+            harness=_build("harness", request.harness),
+            provider=BoundProvider.build(request.environment),
+            model=model,
+        )
+
+    def __iter__(self) -> Iterator[tuple[registry.Entry, Plugin]]:
+        """Each plugin, with the entry that it came from."""
+        request = self.request
+        yield registry.find("env", request.environment.id), self.provider.plugin
+        if self.model and request.protocol:
+            yield registry.find("model", request.protocol.id), self.model
+        yield registry.find("harness", request.harness.id), self.harness
+        yield registry.find("benchmark", request.benchmark.id), self.benchmark
+
+
+def _build(kind: str, choice: Choice, *more: object) -> Any:
+    entry = registry.find(kind, choice.id)
+    with entry.answering_for("its constructor"):
+        return registry.plugin_class(entry)(choice.params, *more)

@@ -1,0 +1,126 @@
+"""Settings from several origins, merged key by key, each still traceable to where it was set."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from agentcompass.api import InputError, parse_document, read_text, validate
+from agentcompass.api.documents import Format
+
+T = TypeVar("T")
+
+MAX_CONFIG_BYTES = 4 * 2**20
+_FORMATS: dict[str, Format] = {".json": "json", ".toml": "toml"}
+_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}", re.ASCII)
+
+
+class Layer(NamedTuple):
+    origin: str
+    """The file, flag or variable, as an error should name it."""
+    values: Mapping[str, Any]
+
+    @classmethod
+    def at(cls, origin: str, path: Sequence[str], value: Any) -> Layer:
+        for key in reversed(path):
+            value = {key: value}
+        return cls(origin, value)
+
+
+class Layers:
+    """Later layers win."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self._layers = layers
+
+    def value(self, *path: str) -> Any:
+        """What the layers add up to at `path`, with each `${NAME}` replaced."""
+        merged: Any = {}
+        for layer in self._layers:
+            depth, found = _descend(layer.values, path)
+            # A heading with nothing below it, as YAML reads `docker:`, changes nothing.
+            if depth == len(path) and found is not None:
+                merged = _merge(merged, found)
+            elif found is not None and not isinstance(found, Mapping):
+                heading = ".".join(path[:depth])
+                raise InputError(f'{layer.origin}: "{heading}" must be a mapping of fields.')
+        return self._expand(merged, path)
+
+    def origin(self, *path: str) -> str:
+        """The last layer to set `path`, or else the one that comes nearest to it."""
+        last: Layer = max(reversed(self._layers), key=lambda layer: _descend(layer.values, path)[0])
+        return last.origin
+
+    def convert(
+        self, path: Sequence[str], schema: type[T], subject: str, flag: str, hint: str | None = None
+    ) -> T:
+        """Validate the section at `path`. `flag` is blamed for a field that no layer sets."""
+
+        def origin(field: Sequence[str]) -> str:
+            wanted = (*path, *field[:1])
+            is_set = any(_descend(layer.values, wanted)[0] == len(wanted) for layer in self._layers)
+            return self.origin(*path, *field) if is_set else flag
+
+        return validate(self.value(*path), schema, subject=subject, origin=origin, hint=hint)
+
+    def _expand(self, value: Any, path: Sequence[str]) -> Any:
+        def replace(reference: re.Match[str]) -> str:
+            escaped, name = reference.groups()
+            if escaped:
+                return reference[0][1:]
+            if name not in os.environ:
+                raise InputError(
+                    f'{self.origin(*path)}: "{path[-1]}" refers to ${{{name}}}, which is not set.',
+                    hint=f"Export {name}, or write $${{{name}}} to keep the text as it is.",
+                )
+            return os.environ[name]
+
+        if isinstance(value, Mapping):
+            return {key: self._expand(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._expand(item, path) for item in value]
+        return _REFERENCE.sub(replace, value) if isinstance(value, str) else value
+
+
+def _descend(value: Any, path: Sequence[str]) -> tuple[int, Any]:
+    """Follow `path` as far as it leads: how far that was, and what is there."""
+    for depth, key in enumerate(path):
+        if not isinstance(value, Mapping) or key not in value:
+            return depth, value
+        value = value[key]
+    return len(path), value
+
+
+def _merge(lower: Any, upper: Any) -> Any:
+    if not (isinstance(lower, Mapping) and isinstance(upper, Mapping)):
+        return upper
+    return {**lower, **{key: _merge(lower.get(key), value) for key, value in upper.items()}}
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """A YAML, JSON or TOML file whose top level is a mapping. An empty file is an empty one."""
+    text = read_text(path, MAX_CONFIG_BYTES)
+    format = _FORMATS.get(path.suffix.lower(), "yaml")
+    document = parse_document(text, format, str(path)) if text.strip() else None
+    if not isinstance(document, dict | None):
+        raise InputError(f"{path}: must hold a mapping of fields, such as `limit: 5`.")
+    return document or {}
+
+
+def params_layer(flag: str, path: Sequence[str], params: str | Mapping[str, Any]) -> Layer:
+    """The layer of a `--*-params` flag: a mapping, a JSON object, or `@file`."""
+    if not isinstance(params, str):
+        return Layer.at(flag, path, params)
+    if params.startswith("@"):
+        return Layer.at(f"{flag} {params}", path, read_mapping(Path(params[1:]).expanduser()))
+    hint = f"Give a JSON object in single quotes, as in {flag} '{{\"name\": 2}}', or @FILE."
+    try:
+        document = parse_document(params, "json", flag)
+    except InputError as error:
+        raise InputError(error.message, hint) from None
+    if not isinstance(document, dict):
+        raise InputError(f"{flag}: is not a JSON object.", hint)
+    return Layer.at(flag, path, document)

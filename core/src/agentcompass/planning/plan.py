@@ -1,0 +1,50 @@
+"""The plan of a task: the conditions that its score is measured under."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from agentcompass.api import Sandbox, Task
+from agentcompass.api.provider import VerifierMode
+
+
+class Deadlines(msgspec.Struct, frozen=True):
+    """In seconds."""
+
+    setup: float
+    rollout: float | None
+    verification: float
+
+
+class Plan(Sandbox, frozen=True, kw_only=True):
+    """The task's sandbox, and the rest of the attempt. It holds no secret and no hidden test."""
+
+    deadlines: Deadlines
+    evaluation_environment_mode: VerifierMode
+    verifier: Sandbox | None
+    """The verifier's own sandbox, when it has a fresh one."""
+    regradable: bool
+    warnings: tuple[str, ...]
+    fingerprint: str
+
+
+class Job(msgspec.Struct, frozen=True):
+    """What one attempt is given."""
+
+    task: Task[Any]
+    plan: Plan
+    attempt: int = 1
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()
+
+
+def conditions(sandbox: Sandbox | None) -> object:
+    """What can change a score. Who chose a value cannot, nor where a local workspace lies."""
+    if sandbox is None:
+        return None
+    return [sandbox.image, sandbox.resources, sandbox.env_variables, sandbox.network]

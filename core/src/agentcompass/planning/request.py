@@ -1,0 +1,108 @@
+"""The request for a run: one struct, whatever the entrance."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from agentcompass.api import INCIDENTAL, SECRET, FieldError, Params
+
+LogLevel = Literal["debug", "info", "warning", "error"]
+_Seconds = Annotated[float, Meta(gt=0, le=1e8)] | None
+_Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+_FOLDER_NAME = re.compile(r"\w[\w.+=@,-]*")
+
+
+def _default_concurrency() -> int:
+    return min(os.cpu_count() or 1, 8)
+
+
+def _default_data_dir() -> str:
+    return str(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "agentcompass"))
+
+
+class Runtime(Params, frozen=True, kw_only=True):
+    """Where a run is stored and how it reports."""
+
+    results_dir: Annotated[_Text, Meta(description="The folder that holds the runs.")] = "results"
+    data_dir: Annotated[
+        _Text, Meta(description="The cache of data sets. Unset: `~/.cache/agentcompass`.")
+    ] = msgspec.field(default_factory=_default_data_dir)
+    run_name: Annotated[
+        str | None, Meta(description="A folder in `results_dir` that groups runs.")
+    ] = None
+    run_id: Annotated[
+        str | None, Meta(description="The run's own folder. Unset: the time and a random suffix.")
+    ] = None
+    progress: Annotated[
+        Literal["auto", "plain", "none"],
+        Meta(description="`auto` is a live display on a terminal and plain lines elsewhere."),
+    ] = "auto"
+    log_level: Annotated[LogLevel, Meta(description="The least that stderr shows.")] = "warning"
+    file_log_level: Annotated[LogLevel, Meta(description="The least that logs keep.")] = "info"
+
+    def __post_init__(self) -> None:
+        for field, name in (("run_name", self.run_name), ("run_id", self.run_id)):
+            if name is not None and not (_FOLDER_NAME.fullmatch(name) and len(name) <= 60):
+                raise FieldError(
+                    field,
+                    f'is "{name}", which cannot name a folder. Use up to 60 letters, digits, '
+                    '".", "_" and "-", starting with a letter or a digit.',
+                )
+
+
+class Execution(Params, frozen=True, kw_only=True):
+    """How attempts are scheduled and how long they may take."""
+
+    task_concurrency: Annotated[
+        int, Meta(ge=1, description="Tasks in flight. Unset: one for each core, at most 8.")
+    ] = msgspec.field(default_factory=_default_concurrency)
+    setup_timeout_seconds: Annotated[
+        _Seconds, Meta(description="The deadline of a task's setup. Unset: 1800.")
+    ] = None
+    run_timeout_seconds: Annotated[
+        _Seconds, Meta(description="The rollout's deadline. Unset: the task's, or none.")
+    ] = None
+    evaluation_timeout_seconds: Annotated[
+        _Seconds, Meta(description="The verifier's deadline. Unset: the task's, or 600.")
+    ] = None
+    timeout_multiplier: Annotated[
+        float, Meta(gt=0, le=1e4, description="A factor on all three deadlines.")
+    ] = 1.0
+
+
+class ModelAccess(Params, frozen=True, kw_only=True):
+    """Which model to call, and where."""
+
+    id: Annotated[str | None, Meta(description="The name that the endpoint knows.")] = None
+    base_url: Annotated[str | None, Meta(description="The endpoint's URL."), INCIDENTAL] = None
+    api_key: Annotated[str | None, Meta(description="The endpoint's key."), SECRET] = None
+    api_protocol: Annotated[
+        str | None, Meta(description="The model plugin that speaks to the endpoint.")
+    ] = None
+
+    def __repr__(self) -> str:
+        return f"ModelAccess({self.id!r})"
+
+
+class Choice(msgspec.Struct, frozen=True):
+    """A plugin by id, with its validated params."""
+
+    id: str
+    params: Params
+
+
+class RunRequest(msgspec.Struct, frozen=True, kw_only=True):
+    benchmark: Choice
+    harness: Choice
+    environment: Choice
+    model: ModelAccess | None
+    """None, like `protocol`, for a harness that uses no model."""
+    protocol: Choice | None
+    execution: Execution
+    runtime: Runtime

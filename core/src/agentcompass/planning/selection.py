@@ -1,0 +1,37 @@
+"""Load a benchmark's tasks, and pick those that the user asked for."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from agentcompass import registry
+from agentcompass.api import BenchmarkParams, InputError, Task, nearest, some
+from agentcompass.planning.components import Components
+
+
+def load_tasks(parts: Components) -> list[Task[Any]]:
+    id, data_dir = parts.request.benchmark.id, Path(parts.request.runtime.data_dir).expanduser()
+    with registry.find("benchmark", id).answering_for("loading its tasks"):
+        tasks: dict[str, Task[Any]] = {}
+        for task in parts.benchmark.tasks(data_dir):
+            if tasks.setdefault(task.id, task) is not task:
+                raise InputError(f'{id} has two tasks with the id "{task.id}". Rename one.')
+        return parts.benchmark.complete(_select(id, tasks, parts.benchmark.params), data_dir)
+
+
+def _select(id: str, tasks: dict[str, Task[Any]], params: BenchmarkParams) -> list[Task[Any]]:
+    if not tasks:
+        raise InputError(f"{id} has no tasks, so there is nothing to run.")
+    if params.sample_ids == []:
+        raise InputError(
+            '"sample_ids" is empty, so there is nothing to run.',
+            hint="List at least one id, or leave the field out to run every task.",
+        )
+    wanted = list(dict.fromkeys(map(str, params.sample_ids or tasks)))
+    if unknown := [name for name in wanted if name not in tasks]:
+        raise InputError(
+            f'"sample_ids": {id} has no task "{unknown[0]}". {nearest(unknown[0], tasks)}',
+            hint=f"Also unknown: {some(unknown[1:])}." if unknown[1:] else None,
+        )
+    return [tasks[name] for name in wanted[: params.limit]]

@@ -1,0 +1,1 @@
+"""Carry plans out: the scheduler, the phases of an attempt, and their records."""

@@ -1,0 +1,177 @@
+"""The life of one attempt."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import Literal
+
+import msgspec
+
+from agentcompass.api import (
+    AttemptError,
+    Brief,
+    EnvironmentLost,
+    EnvironmentRejected,
+    HarnessCrashed,
+    Lease,
+    LimitReached,
+    ModelUnavailable,
+    Sandbox,
+    SetupFailed,
+    Submission,
+    VerifierFailed,
+    VerifierTimeout,
+    log,
+    uninterrupted,
+)
+from agentcompass.planning.components import Components
+from agentcompass.planning.plan import Job
+from agentcompass.planning.sandboxes import variables
+from agentcompass.results.records import EnvironmentRecord
+from agentcompass.running.coordinator import Coordinator
+from agentcompass.running.recorder import Recorder, guarded
+from agentcompass.running.trajectory import RecordedChat, Trajectory
+from agentcompass.running.watched import WatchedEnvironment
+
+OPEN_SECONDS = 3600  # Long enough to pull a large image.
+COLLECT_SECONDS = 600
+CLOSE_SECONDS = 300
+
+
+class Attempt:
+    def __init__(self, job: Job, parts: Components, run: Coordinator) -> None:
+        self._task, self._plan = job.task, job.plan
+        self._parts = parts
+        self._run = run
+        self._record = Recorder(job, run)
+
+    async def run(self) -> None:
+        plan, record = self._plan, self._record
+        with record.attempt():
+            async with self._lease(plan) as lease:
+                with record.phase("setup"):
+                    env = await self._open(plan, lease, "task")
+                    brief = await self._prepare(env)
+                with record.phase("rollout"):
+                    await self._roll_out(brief, env)
+                with record.phase("collect"):
+                    submission = await self._collect(env)
+                if plan.verifier is None:
+                    with record.phase("verification"):
+                        return await self._grade(submission, env)
+
+            async with self._lease(plan.verifier) as lease:
+                with record.phase("verification"):
+                    env = await self._open(plan.verifier, lease, "verifier")
+                    await self._restore(submission, env)
+                    return await self._grade(submission, env)
+
+    async def _prepare(self, env: WatchedEnvironment) -> Brief:
+        benchmark = self._parts.benchmark
+        async with guarded("the task's setup", SetupFailed, self._plan.deadlines.setup):
+            brief = await benchmark.prepare(self._task, env)
+            solution = benchmark.solution(self._task) if self._parts.harness.uses_solution else None
+            return msgspec.structs.replace(brief, solution=solution)
+
+    async def _roll_out(self, brief: Brief, env: WatchedEnvironment) -> None:
+        await env.enter("rollout")
+        trajectory = env.trajectory = Trajectory()
+        chat = RecordedChat(self._parts.model, trajectory, self._record.detail.usage)
+        seconds = self._plan.deadlines.rollout
+        try:
+            async with guarded("the harness", HarnessCrashed, seconds, late=_OutOfTime):
+                for flag in await self._parts.harness.run(brief, env, chat) or ():
+                    self._record.flag(flag)
+        except _OutOfTime as error:
+            if chat.never_answered:
+                raise ModelUnavailable(f"the model gave no reply in {seconds:g} s") from None
+            self._reach(LimitReached("agent_timeout", str(error)))
+        except LimitReached as limit:
+            self._reach(limit)
+        except HarnessCrashed:
+            if not (env.loss or chat.failure):
+                raise
+        finally:
+            env.trajectory = None
+            self._record.folder.write_json("trajectory.json", trajectory)
+        # A harness that swallows or disguises a fault must not turn it into a score.
+        if fault := env.loss or chat.failure:
+            raise fault
+
+    def _reach(self, limit: LimitReached) -> None:
+        log.info("the agent reached a limit", cause=limit.cause, reason=str(limit))
+        self._record.note(limit.cause)
+
+    async def _collect(self, env: WatchedEnvironment) -> Submission:
+        async with guarded("collecting the submission", VerifierFailed, COLLECT_SECONDS):
+            submission = await self._parts.benchmark.collect(self._task, env)
+            self._record.submit(submission)
+            return submission
+
+    async def _restore(self, submission: Submission, env: WatchedEnvironment) -> None:
+        async with guarded("the verifier's setup", VerifierFailed, self._plan.deadlines.setup):
+            await self._parts.benchmark.restore(self._task, submission, env)
+
+    async def _grade(self, submission: Submission, env: WatchedEnvironment) -> None:
+        await env.enter("verification")
+        seconds = self._plan.deadlines.verification
+        async with guarded("the verifier", VerifierFailed, seconds, late=VerifierTimeout):
+            grade = await self._parts.benchmark.grade(self._task, submission, env)
+            if not 0 <= grade.score <= 1:
+                raise VerifierFailed(f"the verifier gave {grade.score}; a score is from 0 to 1")
+            self._record.grade(grade)
+
+    @contextlib.asynccontextmanager
+    async def _lease(self, sandbox: Sandbox) -> AsyncIterator[Lease]:
+        lease = self._run.lease(sandbox)
+        try:
+            yield lease
+        finally:
+            await uninterrupted(self._close(lease))
+
+    async def _open(
+        self, sandbox: Sandbox, lease: Lease, role: Literal["task", "verifier"]
+    ) -> WatchedEnvironment:
+        provider, task, started = self._parts.provider, self._task, time.monotonic()
+        needs = (role == "verifier" and task.verifier_needs) or task.needs
+        unmasked = variables(needs, provider.plugin.params)
+        sandbox = msgspec.structs.replace(sandbox, env_variables=unmasked)
+        async with guarded("opening the sandbox", EnvironmentRejected, OPEN_SECONDS):
+            opened = await provider.hooks.env_open(sandbox=sandbox, lease=lease)
+            env = WatchedEnvironment(opened, sandbox, self._record.note)
+        self._record.detail.environments.append(
+            EnvironmentRecord(
+                role=role,
+                name=lease.name,
+                workspace=env.workspace,
+                image=sandbox.image,
+                image_digest=env.image_digest,
+                open_seconds=round(time.monotonic() - started, 3),
+            )
+        )
+        log.info("opened the sandbox", name=lease.name, workspace=env.workspace)
+        return env
+
+    async def _close(self, lease: Lease) -> None:
+        async def close() -> None:
+            async with guarded("closing the sandbox", EnvironmentLost, CLOSE_SECONDS):
+                await self._parts.provider.hooks.env_close(lease=lease)
+            self._run.release(lease)
+
+        # Started before the phase is logged: not even a full disk may leak a sandbox.
+        closing = asyncio.ensure_future(close())
+        try:
+            with self._record.phase("close"):
+                await closing
+        except AttemptError as error:
+            self._record.flag("environment_not_closed")
+            log.warning(f"{lease.name} may still be running: {error}")
+        finally:
+            await asyncio.wait([closing])
+
+
+class _OutOfTime(AttemptError):
+    """The rollout's deadline passed. It never leaves this module as an error."""

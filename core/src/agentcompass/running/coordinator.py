@@ -1,0 +1,67 @@
+"""All that an attempt may ask of the run it belongs to."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from agentcompass.api import Event, Lease, Sandbox, log
+from agentcompass.planning.request import Runtime
+from agentcompass.results.writer import Folder, RunFolder
+
+Observer = Callable[[Event], object]
+Console = Callable[[str], object]
+
+_LEVELS = {"debug": 0, "info": 1, "warning": 2, "error": 3, "critical": 3}
+_UNLISTED = {"timestamp", "level", "event", "progress", "output", "exception"}
+
+
+def describe(entry: Mapping[str, Any]) -> str:
+    """A log entry's event and fields, on one line."""
+    fields = (f"{name}={value!r}" for name, value in entry.items() if name not in _UNLISTED)
+    return " ".join([str(entry["event"]), *fields])
+
+
+class Coordinator:
+    def __init__(
+        self, folder: RunFolder, runtime: Runtime, observers: Sequence[Observer], console: Console
+    ) -> None:
+        self.folder = folder
+        self._runtime = runtime
+        self._observers = list(observers)
+        self._console = console
+        self._owner = f"agentcompass-{secrets.token_hex(5)}"
+
+    def lease(self, sandbox: Sandbox) -> Lease:
+        lease = Lease(
+            name=f"{self._owner}-{secrets.token_hex(5)}",
+            owner=self._owner,
+            run_id=self.folder.path.name,
+            provider=sandbox.provider,
+            workspace=sandbox.workspace,
+        )
+        self.folder.write_lease(lease)
+        return lease
+
+    def release(self, lease: Lease) -> None:
+        self.folder.drop_lease(lease)
+
+    def emit(self, event: Event) -> None:
+        for observer in list(self._observers):
+            try:
+                observer(event)
+            except Exception as error:
+                self._observers.remove(observer)
+                log.warning(f"an observer failed and is dropped: {error!r}", exc_info=True)
+
+    def write_log(self, entry: Mapping[str, Any], folder: Folder, name: str, label: str) -> None:
+        """Write an entry to a log file and to the console, as their levels allow."""
+        level = _LEVELS[entry["level"]]
+        if level >= _LEVELS[self._runtime.log_level]:
+            parts = (entry["level"].capitalize(), label, describe(entry))
+            self._console(folder.redactor.text(": ".join(filter(None, parts))))
+        if level >= _LEVELS[self._runtime.file_log_level]:
+            blocks = [entry[key].rstrip("\n") for key in ("output", "exception") if entry.get(key)]
+            line = f"{entry['timestamp']} {entry['level']:<7} {describe(entry)}"
+            folder.append(name, "\n".join([line, *blocks, ""]))

@@ -1,0 +1,199 @@
+"""The promises of `Environment`, as tests."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import hashlib
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import pytest
+
+from agentcompass.api import EnvironmentLost, File, Needs, download
+from agentcompass.testing.rig import Box, Rig
+
+_EVERY_BYTE = bytes(range(256))
+_ODD_NAMES = ["a b", "-n", "it's", 'q"q', "$(touch ran)", "new\nline", "*", "back\\slash", "naïve"]
+
+# A process shows that it lives by writing to a file: a zombie still answers to `kill -0`.
+_BEAT = "while :; do echo >> beats; sleep 0.05; done"
+_STILL_BEATING = "a=$(wc -c < beats); sleep 1; [ $a -ne $(wc -c < beats) ]"
+_FIRST_BEAT = "until [ -s beats ]; do sleep 0.05; done"
+
+
+class EnvironmentConformance:
+    """Subclass this as `TestSomething`, name the provider, and give it what it needs to open.
+
+    The sandbox must have the usual POSIX tools; BusyBox will do.
+    """
+
+    provider: ClassVar[str]
+
+    @pytest.fixture
+    def params(self) -> Mapping[str, Any]:
+        """As `--env-params` would give them."""
+        return {}
+
+    @pytest.fixture
+    def rig(self, params: Mapping[str, Any]) -> Iterator[Rig]:
+        with Rig(self.provider, params) as rig:
+            yield rig
+
+    @pytest.fixture
+    def box(self, rig: Rig) -> Box:
+        return rig.open()
+
+    def test_a_command_gives_its_status_and_each_stream(self, box: Box) -> None:
+        result = box.exec("printf out; printf err >&2; exit 3")
+        assert (result.exit_code, result.stdout, result.stderr) == (3, b"out", b"err")
+        assert (result.timed_out, result.truncated, result.oom_killed) == (False, False, False)
+        assert box.exec("kill -TERM $$").exit_code == 143
+        assert box.exec("").ok
+
+    def test_merged_streams_keep_their_order(self, box: Box) -> None:
+        result = box.exec("for n in 1 2 3; do printf o$n; printf e$n >&2; done", merge_stderr=True)
+        assert (result.stdout, result.stderr) == (b"o1e1o2e2o3e3", b"")
+
+    def test_bytes_go_in_and_out_unchanged(self, box: Box) -> None:
+        data = _EVERY_BYTE * 1000
+        box.write("data", data)
+        assert box.read("data") == data
+        assert box.exec("cat data").stdout == data
+        assert box.exec("cat data >&2").stderr == data
+        assert box.exec(b"printf %s '\xff\xfe\r'").stdout == b"\xff\xfe\r"
+
+    def test_stdin_is_closed(self, box: Box) -> None:
+        assert box.exec("cat; read -r line; echo $?").stdout == b"1\n"
+        assert box.exec("echo next").stdout == b"next\n"
+
+    def test_no_command_changes_the_next(self, box: Box) -> None:
+        box.exec("cd /; export LEFT=over; set -e; exec >/dev/null; exit 1")
+        assert not box.exec("if then 'unclosed").ok
+        assert box.exec('echo "$PWD $LEFT"').stdout.decode() == f"{box.env.workspace} \n"
+
+    def test_folder_and_variables_are_text(self, box: Box) -> None:
+        value = "$(touch ran) `x` ' \" \\ \n end"
+        box.write("a $b/file", b"")
+        result = box.exec('ls; printf %s "$VALUE"', cwd="a $b", env={"VALUE": value})
+        assert result.stdout.decode() == f"file\n{value}"
+        assert not box.exec("touch ran", cwd="missing").ok
+        assert box.exec("find . -name ran").stdout == b""
+
+    def test_the_sandbox_has_its_variables(self, rig: Rig) -> None:
+        box = rig.open(Needs(env_variables={"GREETING": "two words", "OTHER": "low"}))
+        result = box.exec('echo "$GREETING $OTHER"', env={"OTHER": "high"})
+        assert result.stdout == b"two words high\n"
+
+    def test_commands_run_side_by_side(self, box: Box) -> None:
+        async def meet() -> list[bytes]:
+            wait = "touch {0}; until [ -e {1} ]; do sleep 0.05; done; echo {0}"
+            both = (box.env.exec(wait.format(*names), timeout=60) for names in ("ab", "ba"))
+            return [result.stdout for result in await asyncio.gather(*both)]
+
+        assert box.rig.run(meet()) == [b"a\n", b"b\n"]
+
+    def test_a_timeout_kills_the_whole_tree_and_keeps_the_output(self, box: Box) -> None:
+        beat = f"sh -c {shlex.quote(_BEAT)}"
+        result = box.exec(
+            "trap '' TERM INT HUP; echo so far\n"
+            f'{beat} & ({beat} &); env -i PATH="$PATH" {beat} &\n'
+            f"command -v setsid >/dev/null && (setsid {beat} >/dev/null 2>&1 &)\n"
+            "sleep 600",
+            timeout=2,
+        )
+        assert result.timed_out
+        assert result.stdout == b"so far\n"
+        assert box.read("beats"), "the processes never started"
+        assert not box.exec(_STILL_BEATING).ok, "a descendant outlived the timeout"
+
+    def test_cancellation_kills_the_command(self, box: Box) -> None:
+        async def cancel() -> None:
+            running = asyncio.ensure_future(box.env.exec(f"({_BEAT}) & wait"))
+            await box.env.exec(_FIRST_BEAT)
+            running.cancel()
+            await asyncio.wait([running])
+
+        box.rig.run(cancel())
+        assert not box.exec(_STILL_BEATING).ok, "the command outlived its cancellation"
+
+    def test_a_service_neither_blocks_its_command_nor_dies_with_it(self, box: Box) -> None:
+        noisy = "while :; do echo noise; echo noise >&2; echo >> beats; sleep 0.05; done"
+        assert box.exec(f"({noisy}) & {_FIRST_BEAT}", timeout=60).ok
+        assert box.exec("sleep 600", timeout=0.2).timed_out
+        later = box.exec(_STILL_BEATING)
+        assert later.ok, "the service died with its command, or with another's timeout"
+        assert later.text == "", "the service's output leaked into another command's"
+
+    def test_long_output_keeps_its_head_and_tail(self, box: Box) -> None:
+        result = box.exec("echo head; yes | head -c 20000000; echo tail", max_output=1000)
+        assert result.ok
+        assert result.truncated
+        assert result.stdout.startswith(b"head\ny\n")
+        assert result.stdout.endswith(b"y\ntail\n")
+        assert len(result.stdout) < 1100
+        assert not box.exec("yes | head -c 1000", max_output=1000).truncated
+
+    def test_a_script_of_a_megabyte_runs(self, box: Box) -> None:
+        text = "it's a $line\n" * 90_000
+        result = box.exec(f"cat; cat > long <<'END'\n{text}END\nexit 7")
+        assert result.exit_code == 7
+        assert hashlib.sha256(box.read("long")).digest() == hashlib.sha256(text.encode()).digest()
+
+    def test_odd_file_names_work(self, box: Box) -> None:
+        files = {f"odd/{name}/{name}": File(name.encode()) for name in _ODD_NAMES}
+        for path, file in files.items():
+            box.write(path, file.data)
+            assert box.exec(f"cat {shlex.quote(path)}").stdout == file.data
+        assert box.rig.run(download(box.env, ["odd"])) == files
+        assert not box.exec("test -e ran").ok
+
+    def test_a_written_file_replaces_the_old_and_belongs_to_the_user(self, box: Box) -> None:
+        box.write("bin/tool", b"a longer text than the next one")
+        assert not box.exec("test -x bin/tool").ok
+        box.write(f"{box.env.workspace}/bin/tool", b"#!/bin/sh\necho hi\n", executable=True)
+        assert box.exec("bin/tool && echo >> bin/tool && touch bin/other").text == "hi\n"
+
+    def test_file_errors_are_os_errors(self, box: Box) -> None:
+        box.exec("mkdir folder; mkfifo pipe; printf 12345 > five; ln -s five link")
+        assert box.read("link", max_bytes=5) == b"12345"
+        for path, code in {
+            "missing": errno.ENOENT,
+            "folder": errno.EISDIR,
+            "pipe": errno.EINVAL,
+            "five": errno.EFBIG,
+        }.items():
+            with pytest.raises(OSError, match=path) as raised:
+                box.read(path, max_bytes=4)
+            assert raised.value.errno == code
+        for path in ("folder", "five/below"):
+            with pytest.raises(OSError, match=path[:4]):
+                box.write(path, b"")
+
+    def test_sandboxes_do_not_share_a_workspace(self, rig: Rig) -> None:
+        first, second = rig.open(), rig.open()
+        first.write("mine", b"")
+        assert not second.exec("test -e mine").ok
+
+    def test_a_lost_sandbox_raises(self, box: Box) -> None:
+        stranger = box.rig.another_provider()
+
+        async def lose() -> None:
+            running = asyncio.ensure_future(box.env.exec(_BEAT))
+            await box.env.exec(_FIRST_BEAT)
+            await stranger.hooks.env_close(lease=box.lease)
+            await running
+
+        with pytest.raises(EnvironmentLost):
+            box.rig.run(lose())
+        for call in (lambda: box.exec(":"), lambda: box.read("a"), lambda: box.write("a", b"")):
+            with pytest.raises(EnvironmentLost):
+                call()
+
+    def test_closing_is_idempotent_and_final(self, box: Box) -> None:
+        box.rig.close(box.rig.lease(box.lease.workspace))  # Never opened.
+        box.rig.close(box.lease)
+        box.rig.close(box.lease)
+        with pytest.raises(EnvironmentLost):
+            box.exec(":")

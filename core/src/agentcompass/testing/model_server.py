@@ -1,0 +1,149 @@
+"""A Chat Completions server on loopback that says what a test tells it to."""
+
+from __future__ import annotations
+
+import contextlib
+import http.server
+import json
+import ssl
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A reply that calls the `bash` tool once for each command."""
+
+    commands: Sequence[str] = ()
+    content: str = ""
+    reasoning: str | None = None
+    input_tokens: int = 100
+    output_tokens: int = 10
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Any HTTP response. A body that is not bytes is sent as JSON."""
+
+    status: int
+    body: Any
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    headers: Mapping[str, str]
+    body: dict[str, Any]
+    client_port: int
+
+    @property
+    def turn(self) -> int:
+        """How many replies the conversation already holds."""
+        return sum(message["role"] == "assistant" for message in self.body["messages"])
+
+
+Answer = Turn | Raw | None
+"""None drops the connection."""
+
+
+class ScriptedModel:
+    """Use it in a `with` block. Each conversation goes through `script`, whose last answer repeats.
+
+    `script` may also be a function of the request.
+    """
+
+    def __init__(
+        self,
+        script: Sequence[Answer] | Callable[[Request], Answer],
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self.script = script
+        self.requests: list[Request] = []
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, request: Request) -> Raw | None:
+        self.requests.append(request)
+        script = self.script
+        answer = script(request) if callable(script) else script[min(request.turn, len(script) - 1)]
+        return _completion(answer, request) if isinstance(answer, Turn) else answer
+
+
+class _Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 1024
+    model: ScriptedModel
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def handle(self) -> None:
+        with contextlib.suppress(OSError):  # A client may leave whenever it likes.
+            super().handle()
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = Request(self.path, dict(self.headers), body, self.client_address[1])
+        if (raw := self.server.model.answer(request)) is None:
+            self.close_connection = True
+            return
+        data = raw.body if isinstance(raw.body, bytes) else json.dumps(raw.body).encode()
+        self.send_response(raw.status)
+        usual = {"Content-Type": "application/json", "Content-Length": str(len(data))}
+        for name, value in {**usual, **raw.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def _completion(turn: Turn, request: Request) -> Raw:
+    calls = [
+        {
+            "index": index,
+            "id": f"call_{request.turn}_{index}",
+            "type": "function",
+            "function": {"name": "bash", "arguments": json.dumps({"command": command})},
+        }
+        for index, command in enumerate(turn.commands)
+    ]
+    message = {"content": turn.content, "reasoning_content": turn.reasoning, "tool_calls": calls}
+    finish = "tool_calls" if calls else "stop"
+    usage = {"prompt_tokens": turn.input_tokens, "completion_tokens": turn.output_tokens}
+    if not request.body.get("stream"):
+        choice = {"message": {"role": "assistant", **message}, "finish_reason": finish}
+        return Raw(200, {"choices": [choice], "usage": usage})
+    chunks: list[dict[str, Any]] = [{"choices": [{"delta": delta}]} for delta in _deltas(message)]
+    chunks += [
+        {"choices": [{"delta": {}, "finish_reason": finish}]},
+        {"choices": [], "usage": usage},
+    ]
+    events = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
+    return Raw(200, events.encode(), {"Content-Type": "text/event-stream"})
+
+
+def _deltas(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for name in ("reasoning_content", "content"):
+        yield from ({name: letter} for letter in message[name] or "")
+    for call in message["tool_calls"]:
+        yield {"tool_calls": [call | {"function": {"name": "bash", "arguments": ""}}]}
+        for letter in call["function"]["arguments"]:
+            yield {"tool_calls": [{"index": call["index"], "function": {"arguments": letter}}]}
