@@ -1,0 +1,143 @@
+"""Create and remove the containers of a run."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from typing import Any
+
+from agentcompass.api import (
+    PUBLIC,
+    EnvironmentLost,
+    EnvironmentRejected,
+    Lease,
+    Sandbox,
+    log,
+    uninterrupted,
+)
+from agentcompass_docker import flags, scripts
+from agentcompass_docker.engine import CALL_SECONDS, Engine, EngineError, call
+from agentcompass_docker.environment import DockerEnvironment
+from agentcompass_docker.images import Images
+from agentcompass_docker.params import DockerParams, size_in_bytes, swap_in_bytes
+from agentcompass_docker.shell import Shell
+
+DEFAULT_WORKSPACE = "/workspace"
+
+_ADVICE = {
+    "storage-opt": 'Its storage driver has no per-container quota: drop "storage_opt", or move '
+    "its data root to XFS with pquota.",
+    "device driver": "It has no GPU runtime: install the NVIDIA Container Toolkit, and check with "
+    "`docker run --gpus all IMAGE nvidia-smi`.",
+    "range of cpus": 'Lower "cpus", or use a larger machine.',
+    "port is already allocated": 'Attempts cannot share a host port: give only PORT in "ports".',
+    "executable file not found": "The image must have `sh`.",
+}
+# An engine that cannot enforce a limit drops it, and only says so in a warning.
+_ENFORCED = ("NanoCpus", "Memory", "PidsLimit")
+
+
+class Containers:
+    def __init__(self, engine: Engine, params: DockerParams) -> None:
+        self._engine = engine
+        self._params = params
+        self._images = Images(engine, params.platform)
+        self._open: dict[str, DockerEnvironment] = {}
+
+    async def open(self, sandbox: Sandbox, lease: Lease) -> DockerEnvironment:
+        assert sandbox.image
+        api, image = self._engine.api, await self._images.get(sandbox.image)
+        own_folder = (image.get("Config") or {}).get("WorkingDir")
+        workspace = sandbox.workspace or (own_folder not in ("/", "") and own_folder)
+        workspace = workspace or DEFAULT_WORKSPACE
+        digest = next(iter(image.get("RepoDigests") or []), image["Id"]).rpartition("@")[2]
+        env = self._open[lease.name] = DockerEnvironment(api, lease.name, workspace, digest)
+        config = self._config(sandbox, lease, image["Id"])
+        try:
+            # If this were abandoned, the container could appear after `remove` has looked.
+            created = await uninterrupted(
+                call(api.create_container_from_config, config, lease.name, self._params.platform)
+            )
+            if created.get("Warnings"):
+                await self._check_limits(lease, config["HostConfig"], created["Warnings"])
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            env.control = await Shell.over(await call(api.attach_socket, lease.name, streams))
+            await uninterrupted(call(api.start, lease.name))
+            await env.settle()
+        except (EngineError, EnvironmentLost) as error:
+            advice = [text for sign, text in _ADVICE.items() if sign in str(error).lower()]
+            message = f"Docker could not start a container of {sandbox.image}: {error}"
+            raise EnvironmentRejected(" ".join([message.rstrip(".") + ".", *advice])) from None
+        return env
+
+    async def remove(self, lease: Lease) -> None:
+        deadline = time.monotonic() + CALL_SECONDS
+        try:
+            while True:
+                try:
+                    await call(self._engine.api.remove_container, lease.name, v=True, force=True)
+                    return
+                except EngineError as error:
+                    if error.status == 404:
+                        return
+                    # 409: the engine's own removal is under way. Wait for it.
+                    if error.status != 409 or time.monotonic() > deadline:
+                        raise EnvironmentLost(f"Docker did not remove it: {error}") from None
+                await asyncio.sleep(0.02)
+        finally:
+            if env := self._open.pop(lease.name, None):
+                env.disconnect()
+
+    async def release(self) -> None:
+        self._images.stop()
+        for env in self._open.values():
+            env.disconnect()
+        with contextlib.suppress(EngineError):
+            await call(self._engine.api.close)
+
+    async def _check_limits(self, lease: Lease, asked: dict[str, Any], said: list[str]) -> None:
+        granted = (await call(self._engine.api.inspect_container, lease.name))["HostConfig"]
+        if any((asked[key] or 0) > 0 and asked[key] != granted.get(key) for key in _ENFORCED):
+            raise EngineError(f"it cannot enforce a limit. {' '.join(said)}")
+        for warning in said:
+            log.warning(f"Docker says: {warning}")
+
+    def _config(self, sandbox: Sandbox, lease: Lease, image_id: str) -> dict[str, Any]:
+        params, limits = self._params, sandbox.resources
+        ports = flags.port_bindings(params.ports)
+        storage = dict(limits.get("storage_opt") or {})
+        if "size" in storage:
+            storage["size"] = str(size_in_bytes(storage["size"]))
+        return {
+            "Image": image_id,
+            "Entrypoint": ["sh", "-c", scripts.MAIN],
+            "Cmd": [],
+            "User": "" if params.user is None else str(params.user),
+            "Env": [f"{name}={value}" for name, value in sandbox.env_variables.items()],
+            "Labels": {"agentcompass.run": lease.run_id, "agentcompass.owner": lease.owner},
+            "Healthcheck": {"Test": ["NONE"]},
+            # The dead man's switch: when the driver's connection closes, so does this stdin, the
+            # main process ends, and the engine removes the container.
+            "OpenStdin": True,
+            "StdinOnce": True,
+            "AttachStdin": True,
+            "ExposedPorts": {port: {} for port in ports},
+            "HostConfig": {
+                "AutoRemove": True,
+                "Init": False,
+                "LogConfig": {"Type": "none"},
+                "NetworkMode": "bridge" if sandbox.network["setup"] == PUBLIC else "none",
+                "NanoCpus": round(limits.get("cpus", 0) * 1e9),
+                "Memory": size_in_bytes(limits.get("memory")),
+                "MemorySwap": swap_in_bytes(limits.get("memory_swap")),
+                "ShmSize": size_in_bytes(limits.get("shm_size")),
+                "PidsLimit": limits.get("pids_limit"),
+                "StorageOpt": storage or None,
+                "DeviceRequests": flags.gpu_requests(limits.get("gpus")),
+                "Mounts": flags.mounts(params.mounts),
+                "PortBindings": ports,
+                "Devices": flags.devices(params.devices),
+                "CapAdd": flags.capabilities(params.cap_add),
+            },
+        }

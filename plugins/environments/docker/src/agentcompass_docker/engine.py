@@ -1,0 +1,72 @@
+"""The connection to the engine, and its blocking SDK made awaitable."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import docker
+import docker.errors
+import urllib3.exceptions
+
+from agentcompass.api import InputError, in_thread
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+CALL_SECONDS = 120
+CONNECT_SECONDS = 15
+_POOL_SIZE = 1024  # The default of 10 fails under many threads. Connections open on demand.
+
+
+class EngineError(Exception):
+    """The engine refused a call, with `status`, or did not answer it."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Engine:
+    def __init__(self, api: Any, info: dict[str, Any]) -> None:
+        self.api = api
+        self.info = info
+
+    @classmethod
+    async def connect(cls) -> Engine:
+        def connect() -> Engine:
+            api = docker.from_env(timeout=CONNECT_SECONDS, max_pool_size=_POOL_SIZE).api
+            api.timeout = CALL_SECONDS
+            return cls(api, api.info())
+
+        try:
+            return await call(connect)
+        except EngineError as error:
+            where = os.environ.get("DOCKER_HOST") or "the current Docker context"
+            cure = (
+                "Add your user to the `docker` group, or use rootless Docker."
+                if "Permission denied" in str(error)
+                else "Start Docker, or set DOCKER_HOST; `docker info` must work."
+            )
+            raise InputError(
+                f"--env docker: the Docker engine is not running or not reachable at {where}: "
+                f"{error}.",
+                hint=cure,
+            ) from None
+
+
+async def call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    try:
+        return await in_thread(function, *args, **kwargs)
+    except docker.errors.APIError as error:
+        raise EngineError(str(error.explanation or error), error.status_code) from None
+    except (docker.errors.DockerException, urllib3.exceptions.HTTPError, OSError) as error:
+        raise EngineError(_root_cause(error)) from None
+
+
+def _root_cause(error: BaseException) -> str:
+    """The SDK wraps a plain "Connection refused" in three layers of its own."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error)

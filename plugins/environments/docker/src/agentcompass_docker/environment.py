@@ -1,0 +1,204 @@
+"""A running container as an environment."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
+
+from agentcompass.api import (
+    MAX_FILE,
+    PUBLIC,
+    Command,
+    Environment,
+    EnvironmentLost,
+    ExecResult,
+    NetworkPolicy,
+    uninterrupted,
+)
+from agentcompass_docker import archives, scripts
+from agentcompass_docker.engine import CALL_SECONDS, EngineError, call
+from agentcompass_docker.shell import Exchange, Shell
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_KILL_SECONDS = 30
+_KILLED = 137
+_UNREADABLE = {
+    "missing": errno.ENOENT,
+    "folder": errno.EISDIR,
+    "special": errno.EINVAL,
+    "closed": errno.EACCES,
+}
+
+
+@dataclass
+class _Worker:
+    """A kept shell that runs commands, one at a time."""
+
+    shell: Shell
+    pid: int
+    busy: bool = True
+    held: bool = False
+    """A service has its output, and would garble the next command's."""
+
+
+class DockerEnvironment(Environment):
+    control: Shell | None = None
+    """The main process's shell. It needs no new process, so it can kill even at the pids limit."""
+
+    def __init__(self, api: Any, name: str, workspace: str, image_digest: str) -> None:
+        self.workspace = workspace
+        self.image_digest = image_digest
+        self._api = api
+        self._name = name
+        self._workers: list[_Worker] = []
+        self._owner = (0, 0)
+        self._oom_kills = 0
+        self._killing = asyncio.Lock()
+
+    async def settle(self) -> None:
+        """Make the workspace if the image lacks it, as the user who will work there."""
+        kind, _, above = await self._probe(self.workspace)
+        if kind == "missing":
+            archive = archives.pack(above, self.workspace, self._owner, data=None)
+            await self._call(self._api.put_archive, self._name, above, archive)
+
+    def disconnect(self) -> None:
+        for shell in (self.control, *(worker.shell for worker in self._workers)):
+            if shell:
+                shell.close()
+
+    async def execute(self, command: Command) -> ExecResult:
+        worker, mark = await self._acquire(), secrets.token_hex(8)
+        code = scripts.run(command, mark) + b"ac_status=$?; ac_find_holders; ac_count_oom"
+        exchange = worker.shell.send(code, "$ac_status $ac_held $ac_oom", limit=command.max_output)
+        try:
+            await asyncio.wait([exchange.done], timeout=command.timeout)
+        finally:
+            if timed_out := not exchange.done.done():
+                await uninterrupted(self._kill(worker, mark, exchange))
+
+        if report := exchange.done.result():
+            status, worker.held, oom_kills = int(report[0]), report[1] == "1", int(report[2])
+            worker.busy = False
+        else:
+            # The shell died: by the command's hand, or with the container. A new one tells which.
+            (await self._acquire(fresh=True)).busy = False
+            status, oom_kills = _KILLED, await self._count_oom_kills()
+        oom_killed, self._oom_kills = oom_kills > self._oom_kills, max(oom_kills, self._oom_kills)
+        if status == _KILLED and not timed_out:
+            await self._probe("/")  # When a container is killed, its shell may outlive the command.
+        stdout, stderr = exchange.outputs()
+        return ExecResult(
+            exit_code=status,
+            stdout=stdout.getvalue(),
+            stderr=stderr.getvalue(),
+            timed_out=timed_out,
+            truncated=stdout.truncated or stderr.truncated,
+            oom_killed=oom_killed,
+        )
+
+    async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
+        path = self.resolve(path)
+        kind, _, _ = await self._probe(path)
+        if kind != "file":
+            raise OSError(_UNREADABLE[kind], os.strerror(_UNREADABLE[kind]), path)
+        data = await self._call(archives.fetch, self._api, self._name, path, max_bytes)
+        if data is None:
+            raise OSError(errno.EFBIG, f"Larger than {max_bytes} bytes", path)
+        return data
+
+    async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
+        path = self.resolve(path)
+        kind, room, above = await self._probe(path)
+        # The engine writes as root, so the checks that the user would meet are made here.
+        if kind == "folder" or room != "open":
+            code = {"file": errno.ENOTDIR, "closed": errno.EACCES}.get(room, errno.EISDIR)
+            raise OSError(code, os.strerror(code), path)
+        archive = archives.pack(above, path, self._owner, data, executable)
+        await self._call(self._api.put_archive, self._name, above, archive)
+
+    async def set_network(self, policy: NetworkPolicy) -> None:
+        details = await self._call(self._api.inspect_container, self._name)
+        for network in details["NetworkSettings"]["Networks"]:
+            await self._call(self._api.disconnect_container_from_network, self._name, network)
+        if policy == PUBLIC:
+            await self._call(self._api.connect_container_to_network, self._name, "bridge")
+
+    async def _acquire(self, *, fresh: bool = False) -> _Worker:
+        """A shell for one command: an idle one, one whose service has ended, or a new one."""
+        self._workers = [worker for worker in self._workers if not worker.shell.closed]
+        for worker in [] if fresh else sorted(self._workers, key=lambda worker: worker.held):
+            if worker.busy:
+                continue
+            worker.busy = True
+            if worker.held:
+                report = await self._answer(worker.shell.send(b"ac_find_holders", "$ac_held"))
+                worker.held = report != ["0"]
+            if not worker.held:
+                return worker
+            worker.busy = False
+
+        created = await self._call(
+            self._api.exec_create, self._name, ["sh"], stdin=True, workdir="/"
+        )
+        shell = await Shell.over(await self._call(self._api.exec_start, created, socket=True))
+        worker = _Worker(shell, pid=0)
+        self._workers.append(worker)
+        exchange = shell.send(scripts.GREETING, "$$ $ac_uid $ac_gid")
+        if not (report := await self._answer(exchange)):
+            said = b"".join(output.getvalue() for output in exchange.outputs())
+            raise EnvironmentLost(
+                f"no shell starts in the container. {said.decode(errors='replace')}"
+            )
+        worker.pid, self._owner = int(report[0]), (int(report[1]), int(report[2]))
+        return worker
+
+    async def _ask(self, code: bytes, report: str) -> tuple[list[str], bytes]:
+        """Run builtins in a kept shell. An idle one may just have been killed, so try twice."""
+        for fresh in (False, True):
+            worker = await self._acquire(fresh=fresh)
+            exchange = worker.shell.send(code, report)
+            if (answer := await self._answer(exchange)) is not None:
+                worker.busy = False
+                return answer, exchange.outputs()[0].getvalue()
+        raise EnvironmentLost("the container's shells keep ending")
+
+    async def _probe(self, path: str) -> tuple[str, str, str]:
+        _, output = await self._ask(scripts.probe(path), "")
+        kind, room, above = output.decode(errors="surrogateescape").split(" ", 2)
+        return kind, room, above
+
+    async def _count_oom_kills(self) -> int:
+        return int((await self._ask(b"ac_count_oom", "$ac_oom"))[0][0])
+
+    async def _kill(self, worker: _Worker, mark: str, exchange: Exchange) -> None:
+        assert self.control
+        try:
+            async with self._killing, asyncio.timeout(_KILL_SECONDS):
+                # Repeated, as the command may not have started when the first sweep looked.
+                while not exchange.done.done():
+                    sweep = self.control.send(scripts.kill(worker.pid, mark), stderr=2)
+                    await asyncio.wait([sweep.done], timeout=_KILL_SECONDS / 3)
+                    await asyncio.wait([exchange.done], timeout=0.5)
+        except TimeoutError:
+            self.disconnect()  # That ends the container, and the command with it.
+            raise EnvironmentLost("a command could not be killed, so its container was") from None
+
+    async def _answer(self, exchange: Exchange) -> list[str] | None:
+        await asyncio.wait([exchange.done], timeout=CALL_SECONDS)
+        if not exchange.done.done():
+            raise EnvironmentLost(f"the container did not answer within {CALL_SECONDS} s")
+        return exchange.done.result()
+
+    async def _call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return await call(function, *args, **kwargs)
+        except EngineError as error:
+            raise EnvironmentLost(f"the container is gone or out of reach: {error}") from None

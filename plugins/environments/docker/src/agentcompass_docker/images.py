@@ -1,0 +1,91 @@
+"""Find an image on the engine, pulling it once however many attempts wait for it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from agentcompass.api import ImageUnavailable, log
+from agentcompass_docker.engine import Engine, EngineError, call
+
+_REPORT_SECONDS = 5
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+class Images:
+    def __init__(self, engine: Engine, platform: str | None) -> None:
+        self._engine = engine
+        self._platform = platform
+        self._lookups: dict[str, asyncio.Task[dict[str, Any]]] = {}
+        self._news: dict[str, str] = {}
+        self._stopping = threading.Event()
+
+    async def get(self, name: str) -> dict[str, Any]:
+        """What the engine knows of the image."""
+        if name not in self._lookups:
+            self._lookups[name] = asyncio.create_task(self._find(name))
+            self._lookups[name].add_done_callback(lambda task: self._forget(name, task))
+        lookup, told, pause = self._lookups[name], None, 0.2
+        # Waited on, not awaited: one attempt's cancellation must not end the others' pull.
+        while not (await asyncio.wait([lookup], timeout=pause))[0]:
+            if (news := self._news.get(name)) != told:
+                log.info(news or "", progress=True)
+                told, pause = news, _REPORT_SECONDS
+        return lookup.result()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for lookup in self._lookups.values():
+            lookup.cancel()
+
+    def _forget(self, name: str, lookup: asyncio.Task[dict[str, Any]]) -> None:
+        del self._lookups[name]
+        self._news.pop(name, None)
+        if not lookup.cancelled():
+            lookup.exception()  # Marks it as seen, in case every waiter has left.
+
+    async def _find(self, name: str) -> Any:
+        try:
+            try:
+                image = await call(self._engine.api.inspect_image, name)
+                if self._fits(image):
+                    return image
+            except EngineError as error:
+                if error.status != 404:
+                    raise
+            log.info(f"pulling {name}", progress=True)
+            await call(self._pull, name, lambda news: self._news.update({name: news}))
+            image = await call(self._engine.api.inspect_image, name)
+        except EngineError as error:
+            raise ImageUnavailable(
+                f'cannot get the image "{name}": {error}. Check its name, and for a private '
+                "registry run `docker login`."
+            ) from None
+        return image
+
+    def _fits(self, image: dict[str, Any]) -> bool:
+        _, _, rest = (self._platform or "").lower().partition("/")
+        wanted = rest.partition("/")[0]
+        return _ARCHITECTURES.get(wanted, wanted) in ("", image.get("Architecture"))
+
+    def _pull(self, name: str, report: Callable[[str], None]) -> None:
+        """The SDK finds the registry's login in the user's Docker configuration."""
+        layers: dict[str, tuple[int, int]] = {}
+        updates = self._engine.api.pull(name, stream=True, decode=True, platform=self._platform)
+        with contextlib.closing(updates):
+            for update in updates:
+                if self._stopping.is_set():
+                    return
+                if "error" in update:  # The response began with status 200 all the same.
+                    raise EngineError(update["error"])
+                detail = update.get("progressDetail") or {}
+                if update.get("status") == "Downloading" and "total" in detail:
+                    layers[update["id"]] = (detail.get("current", 0), detail["total"])
+                elif update.get("status") == "Download complete" and update["id"] in layers:
+                    layers[update["id"]] = (layers[update["id"]][1],) * 2
+                if layers:
+                    done, total = (sum(sizes) / 1e6 for sizes in zip(*layers.values(), strict=True))
+                    report(f"pulling {name}: {done:.0f} of {total:.0f} MB")

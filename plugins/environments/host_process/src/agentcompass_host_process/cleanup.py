@@ -1,0 +1,100 @@
+"""Kill an attempt's processes and delete its folder.
+
+The watchdog runs this file as a script, with a root folder and a lease owner, so it imports
+nothing of AgentCompass.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import stat
+import sys
+import time
+from collections.abc import Set
+from pathlib import Path
+
+import psutil
+
+MARKER = "AGENTCOMPASS_COMMAND"
+"""Every command has this variable, and its value starts with the name of the lease."""
+
+
+def kill_tree(mark: str, sessions: Set[int]) -> None:
+    """Kill the processes that carry `mark` or are in `sessions`, and all their descendants."""
+    doomed: set[int] = set()
+    # Stopped first, so that none can fork or lose its parent while the rest are looked for.
+    while found := _members(mark, sessions, doomed):
+        _signal(found, signal.SIGSTOP)
+        doomed |= found
+    _signal(doomed, signal.SIGKILL)
+    deadline = time.monotonic() + 2
+    while (doomed := set(filter(_alive, doomed))) and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+def _members(mark: str, sessions: Set[int], known: Set[int]) -> set[int]:
+    found = set()
+    for pid in set(psutil.pids()) - known - {os.getpid()}:
+        with contextlib.suppress(psutil.Error, OSError):
+            session = os.getsid(pid)
+            if session in (0, os.getsid(0)):  # The kernel's threads, and the driver's own kin.
+                continue
+            process = psutil.Process(pid)
+            if (
+                session in sessions
+                or (known and (session in known or process.ppid() in known))
+                or process.environ().get(MARKER, "").startswith(mark)
+            ):
+                found.add(pid)
+    return found
+
+
+def _signal(pids: Set[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def _alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def remove(folder: Path, sessions: Set[int]) -> None:
+    # Moved aside first: a command that is killed here then finds its sandbox gone, and says so.
+    aside = folder.with_name(f"{folder.name}.closing")
+    with contextlib.suppress(OSError):
+        folder.rename(aside)
+    kill_tree(folder.name, sessions)
+    _delete(aside)
+    _delete(folder)
+
+
+def _delete(path: Path) -> None:
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+    elif path.exists():
+        try:
+            shutil.rmtree(path)
+        except PermissionError:
+            _unlock(path)
+            shutil.rmtree(path)
+
+
+def _unlock(folder: Path) -> None:
+    folder.chmod(stat.S_IRWXU)
+    for entry in folder.iterdir():
+        if not entry.is_symlink() and entry.is_dir():
+            _unlock(entry)
+
+
+if __name__ == "__main__":
+    root, owner = sys.argv[1:]
+    kill_tree(f"{owner}-", set())
+    for left in Path(root).glob(f"{owner}-*"):
+        _delete(left)

@@ -1,0 +1,168 @@
+"""A folder of this machine as an environment."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import errno
+import itertools
+import os
+import shlex
+import signal
+import stat
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from agentcompass.api import (
+    MAX_FILE,
+    Command,
+    Environment,
+    EnvironmentLost,
+    ExecResult,
+    in_thread,
+    uninterrupted,
+)
+from agentcompass_host_process.cleanup import MARKER, kill_tree
+from agentcompass_host_process.pipes import OutputPipe
+
+_MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
+
+
+class HostEnvironment(Environment):
+    def __init__(self, folder: Path, shell: str, variables: Mapping[str, str]) -> None:
+        self.workspace = str(folder)
+        self._folder = folder
+        self._shell = shell
+        self._variables = variables
+        self._numbers = itertools.count(1)
+        self._pipes: list[OutputPipe] = []
+        self._sessions: set[int] = set()
+        self._closed = False
+
+    async def execute(self, command: Command) -> ExecResult:
+        self._check()
+        if not os.access(command.cwd + "/", os.X_OK):
+            complaint = os.fsencode(f"cannot enter {command.cwd}\n")
+            if command.merge_stderr:
+                return ExecResult(exit_code=1, stdout=complaint)
+            return ExecResult(exit_code=1, stderr=complaint)
+
+        mark = f"{self._folder.name}/{next(self._numbers)}/"
+        with _as_argument(command.script) as script:
+            process, pipes = await self._spawn(script, command, mark)
+            try:
+                await asyncio.wait_for(process.wait(), command.timeout)
+            except TimeoutError:
+                pass
+            finally:
+                if timed_out := process.returncode is None:
+                    await uninterrupted(self._kill(process, mark))
+        outputs = [pipe.take() for pipe in pipes]
+        self._forget_the_finished()
+
+        status = await process.wait()
+        if not self._closed and status != -signal.SIGKILL and not os.path.lexists(self._folder):
+            # The command deleted its own workspace, which is the agent's doing and no fault.
+            self._folder.mkdir(parents=True, exist_ok=True)
+        self._check()
+        return ExecResult(
+            exit_code=128 - status if status < 0 else status,
+            stdout=outputs[0].getvalue(),
+            stderr=b"" if command.merge_stderr else outputs[1].getvalue(),
+            timed_out=timed_out,
+            truncated=any(output.truncated for output in outputs),
+        )
+
+    async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
+        self._check()
+        return await in_thread(_read, Path(self.resolve(path)), max_bytes)
+
+    async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
+        self._check()
+        await uninterrupted(in_thread(_write, Path(self.resolve(path)), data, executable))
+
+    def close(self) -> set[int]:
+        """Take no more calls, and return the sessions that may still have processes."""
+        self._closed = True
+        self._forget_the_finished()
+        return set(self._sessions)
+
+    def release(self) -> None:
+        for pipe in self._pipes:
+            pipe.close()
+
+    def _check(self) -> None:
+        if self._closed or not os.path.lexists(self._folder):
+            raise EnvironmentLost(f"the attempt's folder {self._folder} is gone")
+
+    async def _spawn(
+        self, script: bytes, command: Command, mark: str
+    ) -> tuple[asyncio.subprocess.Process, list[OutputPipe]]:
+        pipes = []
+        try:
+            for _ in range(1 if command.merge_stderr else 2):
+                pipes.append(OutputPipe(command.max_output))
+                self._pipes.append(pipes[-1])
+            process = await asyncio.create_subprocess_exec(
+                Path(self._shell).name,
+                "-c",
+                script,
+                executable=self._shell,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=pipes[0].writer,
+                stderr=pipes[-1].writer,
+                cwd=command.cwd,
+                env={**self._variables, **command.env, MARKER: mark},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise EnvironmentLost(f"this machine cannot start a process: {error}") from None
+        finally:
+            for pipe in pipes:
+                os.close(pipe.writer)
+        self._sessions.add(process.pid)
+        return process, pipes
+
+    async def _kill(self, process: asyncio.subprocess.Process, mark: str) -> None:
+        await in_thread(kill_tree, mark, {process.pid})
+        await process.wait()
+
+    def _forget_the_finished(self) -> None:
+        """The id of an empty session can go to a stranger's process, so it must not be kept."""
+        self._pipes = [pipe for pipe in self._pipes if not pipe.closed]
+        for session in list(self._sessions):
+            try:
+                os.killpg(session, 0)
+            except OSError:
+                self._sessions.remove(session)
+
+
+@contextlib.contextmanager
+def _as_argument(script: bytes) -> Iterator[bytes]:
+    if len(script) <= _MAX_ARGUMENT:
+        yield b" " + script if script.startswith((b"-", b"+")) else script
+        return
+    with tempfile.NamedTemporaryFile(prefix="agentcompass-", suffix=".sh") as file:
+        file.write(script)
+        file.flush()
+        yield os.fsencode(f". {shlex.quote(file.name)}")
+
+
+def _read(path: Path, max_bytes: int) -> bytes:
+    # Opening a FIFO would otherwise wait for ever.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        if status.st_size > max_bytes or len(data := file.read(max_bytes + 1)) > max_bytes:
+            raise OSError(errno.EFBIG, f"Larger than {max_bytes} bytes", str(path))
+        return data
+
+
+def _write(path: Path, data: bytes, executable: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Replaced, not opened: a link left there by the agent must not redirect the write.
+    path.unlink(missing_ok=True)
+    path.write_bytes(data)
+    path.chmod(0o755 if executable else 0o644)

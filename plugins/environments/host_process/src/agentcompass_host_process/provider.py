@@ -1,0 +1,156 @@
+"""The `host_process` provider."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from agentcompass.api import (
+    INCIDENTAL,
+    PUBLIC,
+    Environment,
+    EnvironmentParams,
+    EnvironmentRejected,
+    FieldError,
+    InputError,
+    Lease,
+    Needs,
+    NetworkPolicy,
+    Normalized,
+    Provider,
+    Resources,
+    Sandbox,
+    Unsupported,
+    hookimpl,
+    in_thread,
+)
+from agentcompass_host_process import cleanup
+from agentcompass_host_process.environment import HostEnvironment
+from agentcompass_host_process.variables import command_variables
+
+_LIMITS = "cpu cpus memory memory_swap disk storage_opt gpu gpus resources pids_limit shm_size"
+
+
+class HostProcessParams(EnvironmentParams, frozen=True, kw_only=True):
+    workspace: Annotated[
+        str, Meta(description="The folder that anchors `default_workspace_root`."), INCIDENTAL
+    ] = "."
+    default_workspace_root: Annotated[
+        str,
+        Meta(description="The folder in which each attempt gets a folder of its own."),
+        INCIDENTAL,
+    ] = "workspace/"
+
+    foreign_fields: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        _LIMITS.split(), "It runs commands directly on this machine and cannot enforce limits."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for field in ("workspace", "default_workspace_root"):
+            if "\0" in getattr(self, field):
+                raise FieldError(field, "holds a NUL character. Remove it.")
+
+
+class HostProcess(Provider):
+    params: HostProcessParams
+
+    uses_images = False
+    isolated = False
+
+    def __init__(self, params: HostProcessParams) -> None:
+        super().__init__(params)
+        anchor = Path(params.workspace).expanduser()
+        self._root = (anchor / Path(params.default_workspace_root).expanduser()).resolve()
+        self._shell = shutil.which("bash") or "/bin/sh"
+        self._open: dict[str, HostEnvironment] = {}
+        self._watchdogs: dict[str, subprocess.Popen[bytes]] = {}
+
+    def workspace(self, needs: Needs) -> str:
+        return str(self._root)
+
+    async def start(self) -> None:
+        cure = """Choose another folder: --env-params '{"workspace": "/tmp"}'"""
+        if os.pathsep in str(self._root):
+            raise InputError(
+                f'"workspace": {self._root} has a ":" in its path, so git cannot be told to '
+                "stay inside it.",
+                cure,
+            )
+        nearest = next(path for path in (self._root, *self._root.parents) if os.path.lexists(path))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise InputError(f'"workspace": {nearest} is not a folder that you can write to.', cure)
+
+    async def stop(self) -> None:
+        for watchdog in self._watchdogs.values():
+            watchdog.communicate(b"" if self._open else b"done\n")
+        self._watchdogs.clear()
+
+    @hookimpl
+    def normalize_resources(self, layer: HostProcessParams | Resources) -> Normalized:
+        if not isinstance(layer, Resources):
+            return Normalized()
+        if layer.gpus and layer.gpus.request:
+            raise Unsupported("host_process cannot set a GPU aside, and one is needed.")
+        stated = [name for name in ("cpus", "memory", "disk") if getattr(layer, name)]
+        return Normalized(
+            warnings=[f"host_process does not enforce a task's stated {name}" for name in stated]
+        )
+
+    @hookimpl
+    def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> None:
+        for phase, policy in policies.items():
+            if policy != PUBLIC:
+                raise Unsupported(
+                    f'host_process cannot enforce the network policy "{policy.network_mode}" in '
+                    f'{phase}: it has only "public".'
+                )
+
+    @hookimpl
+    async def env_open(self, sandbox: Sandbox, lease: Lease) -> Environment:
+        folder = self._folder(lease)
+        self._watch(lease.owner, folder.parent)
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            raise EnvironmentRejected(f"cannot create {folder}: {error.strerror}") from None
+        variables = command_variables(folder, sandbox.env_variables)
+        env = self._open[lease.name] = HostEnvironment(folder, self._shell, variables)
+        return env
+
+    @hookimpl
+    async def env_close(self, lease: Lease) -> None:
+        env = self._open.get(lease.name)
+        try:
+            await in_thread(cleanup.remove, self._folder(lease), env.close() if env else set())
+        finally:
+            if env:
+                env.release()
+        self._open.pop(lease.name, None)
+
+    def _folder(self, lease: Lease) -> Path:
+        # A lease may come from a file, and this folder will be deleted.
+        if not lease.name.startswith("agentcompass-") or "/" in lease.name:
+            raise ValueError(f"{lease.name!r} is not the name of a lease")
+        return Path(lease.workspace or self._root, lease.name)
+
+    def _watch(self, owner: str, root: Path) -> None:
+        """Start a shell that cleans up if this process dies, which it learns from a closed pipe."""
+        if owner not in self._watchdogs:
+            sweep = [sys.executable, "-P", cleanup.__file__, str(root), owner]
+            self._watchdogs[owner] = subprocess.Popen(
+                ["/bin/sh", "-c", 'read -r done || exec "$@"', "agentcompass-watchdog", *sweep],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=command_variables(root, {}),
+                cwd="/",
+                start_new_session=True,
+            )

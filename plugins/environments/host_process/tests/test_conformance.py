@@ -1,0 +1,5 @@
+from agentcompass.testing import EnvironmentConformance
+
+
+class TestHostProcess(EnvironmentConformance):
+    provider = "host_process"
