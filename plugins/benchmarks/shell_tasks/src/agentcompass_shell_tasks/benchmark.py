@@ -1,0 +1,109 @@
+"""Set up, collect and grade tasks that are made of shell scripts."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from agentcompass.api import (
+    INCIDENTAL,
+    AttemptError,
+    Benchmark,
+    BenchmarkParams,
+    Brief,
+    Environment,
+    ExecResult,
+    Forfeit,
+    Grade,
+    SetupFailed,
+    Solution,
+    Submission,
+    Task,
+    VerifierFailed,
+    download,
+    log,
+    upload,
+)
+from agentcompass_shell_tasks.rows import Scripts, read_tasks
+
+
+class ScriptParams(BenchmarkParams, frozen=True, kw_only=True):
+    default_image: Annotated[
+        str, Meta(min_length=1, description="The image of a task that names none.")
+    ] = "python:3.12-slim"
+
+
+class ScriptBenchmark(Benchmark):
+    """The base of a benchmark that ships its own table: `tasks` calls `read_tasks` on it."""
+
+    params: ScriptParams
+
+    def solution(self, task: Task[Scripts]) -> Solution | None:
+        return Solution(task.data.solution) if task.data.solution else None
+
+    async def prepare(self, task: Task[Scripts], env: Environment) -> Brief:
+        await _require(env, "the setup script", task.data.setup, SetupFailed)
+        return Brief(task.instruction)
+
+    async def collect(self, task: Task[Scripts], env: Environment) -> Submission:
+        return Submission(await download(env, task.data.artifacts) if task.data.artifacts else {})
+
+    async def restore(self, task: Task[Scripts], submission: Submission, env: Environment) -> None:
+        await _require(env, "the setup script", task.data.setup, VerifierFailed)
+        await _require(env, "clearing the artifacts", _clear(task.data.artifacts), VerifierFailed)
+        try:
+            await upload(env, submission.files)
+        except (IsADirectoryError, NotADirectoryError, FileExistsError) as error:
+            raise Forfeit(
+                "submission_unreadable", f"a file is in a folder's way: {error}"
+            ) from None
+
+    async def grade(self, task: Task[Scripts], submission: Submission, env: Environment) -> Grade:
+        result = await _run(env, "the verify script", task.data.verify)
+        return Grade(float(result.ok))
+
+
+class ShellTasksParams(ScriptParams, frozen=True, kw_only=True):
+    path: Annotated[
+        str,
+        Meta(min_length=1, description="The table of tasks: JSON Lines, JSON, YAML or CSV."),
+        INCIDENTAL,
+    ]
+
+
+class ShellTasks(ScriptBenchmark):
+    params: ShellTasksParams
+
+    def tasks(self, data_dir: Path) -> Iterable[Task[Scripts]]:
+        return read_tasks(Path(self.params.path).expanduser(), self.params.default_image)
+
+
+async def _run(env: Environment, name: str, script: str) -> ExecResult:
+    result = await env.exec(script, merge_stderr=True)
+    log.info(f"ran {name}", exit_code=result.exit_code, output=result.text)
+    return result
+
+
+async def _require(
+    env: Environment, name: str, script: str | None, failure: type[AttemptError]
+) -> None:
+    if script and not (result := await _run(env, name, script)).ok:
+        raise failure(f"{name} {result.describe()}")
+
+
+def _clear(artifacts: Iterable[str]) -> str:
+    """What the agent deleted must not come back with the setup.
+
+    Absolute paths stay: on `host_process` they are the user's own files.
+    """
+    words = [
+        "./* ./.[!.]* ./..?*" if path == "." else shlex.quote(f"./{path}")
+        for path in artifacts
+        if not path.startswith("/")
+    ]
+    remove = '[ ! -e "$path" ] || rm -rf "$path" || exit'
+    return f"for path in {' '.join(words)}; do {remove}; done" if words else ""

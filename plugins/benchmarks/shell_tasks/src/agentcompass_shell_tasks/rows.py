@@ -1,0 +1,134 @@
+"""Turn the rows of a table into tasks."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from agentcompass.api import (
+    Amount,
+    FieldError,
+    InputError,
+    Needs,
+    Params,
+    Resources,
+    Task,
+    validate,
+)
+from agentcompass_tables import Row, read_list, read_number, read_size, read_table
+
+T = TypeVar("T")
+
+ROLLOUT_SECONDS = 1800
+
+
+class Scripts(msgspec.Struct, frozen=True, omit_defaults=True):
+    verify: str
+    setup: str | None = None
+    solution: str | None = None
+    artifacts: tuple[str, ...] = ()
+
+
+class _Columns(Params, frozen=True, kw_only=True):
+    id: Annotated[str, Meta(max_length=500, description="The task's own name.")]
+    instruction: Annotated[str, Meta(description="What the agent is asked to do.")]
+    verify: Annotated[str, Meta(description="A shell script. Exit status 0 scores 1.")]
+    setup: str | None = None
+    solution: str | None = None
+    image: str | None = None
+    cpus: str | None = None
+    memory: str | None = None
+    disk: str | None = None
+    gpus: str | None = None
+    timeout_seconds: str | None = None
+    artifacts: str | list[str] = []
+    category: str | None = None
+    notes: Any = None
+
+    foreign_fields: ClassVar[Mapping[str, str]] = {
+        "prompt": 'It calls that "instruction".',
+        "name": 'It calls that "id".',
+        "task_id": 'It calls that "id".',
+        "test": 'It calls that "verify".',
+    }
+
+
+def read_tasks(path: Path, default_image: str) -> Iterator[Task[Scripts]]:
+    places: dict[str, str] = {}
+    for row in read_table(path, _Columns.__struct_fields__):
+        try:
+            task = _task(_columns(row), default_image)
+        except FieldError as error:
+            raise InputError(f"{row.origin}: {error.message}") from None
+        if task.id in places:
+            raise InputError(
+                f'{row.origin}: "id" is "{task.id}", as in {places[task.id]}. Rename one.'
+            )
+        places[task.id] = row.place
+        yield task
+    if not places:
+        raise InputError(f"{path}: holds no task. Add a row with id, instruction and verify.")
+
+
+def _columns(row: Row) -> _Columns:
+    values = {
+        name: value.replace("\r\n", "\n") if isinstance(value, str) else value
+        for name, value in row.values.items()
+        if not name.startswith("_")
+    }
+    hint = 'A row needs id, instruction and verify. Start a column of your own with "_".'
+    return validate(values, _Columns, subject="a task", origin=row.origin, hint=hint)
+
+
+def _task(row: _Columns, default_image: str) -> Task[Scripts]:
+    def cell(name: str, read: Callable[[Any], T]) -> T | None:
+        try:
+            return None if (value := getattr(row, name)) is None else read(value)
+        except ValueError as error:
+            raise FieldError(name, str(error)) from None
+
+    resources = Resources(
+        cpus=Amount.exactly(cell("cpus", _positive)),
+        memory=Amount.exactly(cell("memory", read_size)),
+        disk=Amount.exactly(cell("disk", read_size)),
+        gpus=Amount.exactly(cell("gpus", _count) or None),
+    )
+    artifacts = cell("artifacts", _paths) or ()
+    return Task(
+        id=row.id.strip(),
+        instruction=row.instruction.strip(),
+        data=Scripts(row.verify, row.setup, row.solution, artifacts),
+        category=cell("category", str.strip),
+        needs=Needs(
+            image=cell("image", str.strip), default_image=default_image, resources=resources
+        ),
+        regradable=bool(artifacts),
+        run_timeout_seconds=cell("timeout_seconds", _positive) or ROLLOUT_SECONDS,
+    )
+
+
+def _positive(text: str) -> float:
+    if not 0 < (number := read_number(text)) <= 1e8:
+        raise ValueError(f"is {text}, which is out of range. Write more than 0, or leave it empty.")
+    return number
+
+
+def _count(text: str) -> int:
+    if not (0 <= (number := read_number(text)) <= 1e4 and number.is_integer()):
+        raise ValueError(f"is {text}. Write a whole number, 0 or more.")
+    return int(number)
+
+
+def _paths(cell: str | list[str]) -> tuple[str, ...]:
+    paths = read_list(cell)
+    for path in paths:
+        if not path.strip("/ ") or ".." in path.split("/") or "\0" in path:
+            raise ValueError(f'has "{path}". Name a file or folder, without "..".')
+        if path.startswith("~") or "*" in path:
+            raise ValueError(f'has "{path}", and no "*" or "~" is expanded. Name its folder.')
+    return tuple(dict.fromkeys(map(posixpath.normpath, paths)))

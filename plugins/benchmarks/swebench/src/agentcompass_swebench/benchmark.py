@@ -1,0 +1,153 @@
+"""SWE-bench: fix an issue in a repository, and pass the tests that came with the real fix."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from agentcompass.api import (
+    INCIDENTAL,
+    Benchmark,
+    BenchmarkParams,
+    Brief,
+    Environment,
+    File,
+    Grade,
+    InputError,
+    Needs,
+    Solution,
+    Submission,
+    Submitted,
+    Task,
+    VerifierFailed,
+    in_thread,
+    log,
+    some,
+)
+from agentcompass_swebench import hub, official, patches
+from agentcompass_swebench.instances import Instance, read_instances
+
+WORKDIR = "/testbed"
+EVALUATION_SECONDS = 1800  # The official runner's.
+MAX_LOG_BYTES = 128 * 2**20
+_PATCH = "patch.diff"
+_EVAL_FILE = "/tmp/eval.sh"
+
+
+class SweBenchParams(BenchmarkParams, frozen=True, kw_only=True):
+    path: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        Meta(description="Local rows in JSON Lines, JSON or Parquet. Unset: the official set."),
+        INCIDENTAL,
+    ] = None
+    revision: Annotated[
+        str,
+        Meta(pattern=r"^\w[\w./-]*$", description="The branch or commit of the official set."),
+        INCIDENTAL,
+    ] = "main"
+
+
+class SweBench(Benchmark):
+    """A subclass names its data set on Hugging Face."""
+
+    params: SweBenchParams
+
+    dataset: ClassVar[str]
+    libraries = ("swebench",)
+    verifier_mode = "fresh"
+
+    def tasks(self, data_dir: Path) -> Iterable[Task[Instance]]:
+        if self.params.path:
+            return map(_task, read_instances([Path(self.params.path).expanduser()]).values())
+        return map(_task, self._official(data_dir).values())
+
+    def complete(self, tasks: list[Task[Instance]], data_dir: Path) -> list[Task[Instance]]:
+        source = self.params.path or self.dataset
+        older = [task.data for task in tasks if task.data.missing]
+        try:
+            known = self._official(data_dir) if older else {}
+        except InputError as error:
+            raise InputError(
+                f"{source}: {some(instance.instance_id for instance in older)}: the columns "
+                f"{', '.join(older[0].missing)} are missing, and {error.message}",
+                hint=f"Add them, or export the rows again from {self.dataset}.",
+            ) from None
+        try:
+            return [_task(_finish(task.data, known)) for task in tasks]
+        except ValueError as error:
+            raise InputError(f"{source}: {error}") from None
+
+    def solution(self, task: Task[Instance]) -> Solution | None:
+        if not task.data.patch:
+            return None
+        return Solution(patches.APPLY, {patches.PATCH_FILE: File(task.data.patch.encode())})
+
+    async def prepare(self, task: Task[Instance], env: Environment) -> Brief:
+        await patches.record_baseline(env)
+        return Brief(task.instruction, task.kind)
+
+    async def collect(self, task: Task[Instance], env: Environment) -> Submission:
+        return Submission({_PATCH: File(await patches.collect_patch(env))})
+
+    async def restore(self, task: Task[Instance], submission: Submission, env: Environment) -> None:
+        await env.write(patches.PATCH_FILE, submission.files[_PATCH].data)
+        result = await env.exec(patches.APPLY, merge_stderr=True)
+        log.info("applied the patch", exit_code=result.exit_code, output=result.text)
+        if not result.ok:
+            # It was made against this very image, so this is no fault of the agent's.
+            raise VerifierFailed(f"applying the patch {result.describe()}")
+
+    async def grade(self, task: Task[Instance], submission: Submission, env: Environment) -> Grade:
+        await env.write(_EVAL_FILE, official.eval_script(task.data).encode())
+        result = await env.exec(f"bash {_EVAL_FILE}", merge_stderr=True, max_output=MAX_LOG_BYTES)
+        log.info("ran the eval script", output=result.text)
+        if result.truncated:
+            raise VerifierFailed(f"the test log is larger than {MAX_LOG_BYTES >> 20} MiB")
+        return await in_thread(official.judge, task.data, result)
+
+    def export(self, agent: str, submitted: Iterable[Submitted]) -> Mapping[str, bytes]:
+        files: dict[str, bytearray] = {}
+        for task_id, attempt, submission in submitted:
+            patch = submission.files.get(_PATCH, File(b"")).data.decode(errors="replace")
+            row = {"instance_id": task_id, "model_name_or_path": agent, "model_patch": patch}
+            name = "predictions.jsonl" if attempt == 1 else f"predictions.{attempt}.jsonl"
+            files.setdefault(name, bytearray()).extend(json.dumps(row).encode() + b"\n")
+        return {name: bytes(data) for name, data in files.items()}
+
+    def _official(self, data_dir: Path) -> Mapping[str, Instance]:
+        return read_instances(hub.download(self.dataset, self.params.revision, data_dir))
+
+
+class SweBenchVerified(SweBench):
+    dataset = "SWE-bench/SWE-bench_Verified"
+
+
+def _finish(instance: Instance, known: Mapping[str, Instance]) -> Instance:
+    name = f'instance "{instance.instance_id}"'
+    if missing := ", ".join(instance.missing):
+        try:
+            instance = instance.completed_by(known.get(instance.instance_id))
+        except ValueError as error:
+            raise ValueError(f"{name} lacks {missing}, and {error}. Add those columns.") from None
+    try:
+        official.check(instance)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    return instance
+
+
+def _task(instance: Instance) -> Task[Instance]:
+    return Task(
+        id=instance.instance_id,
+        instruction=instance.problem_statement,
+        data=instance,
+        kind="repository",
+        category=instance.repo or None,
+        needs=Needs(image=instance.image, workdir=WORKDIR),
+        regradable=True,
+        evaluation_timeout_seconds=EVALUATION_SECONDS,
+    )

@@ -1,0 +1,89 @@
+"""All that is asked of the official `swebench` package, which takes over a second to import."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import tempfile
+from typing import Any
+
+import msgspec
+
+from agentcompass.api import ExecResult, Grade, VerifierFailed, log, nearest, some
+from agentcompass_swebench.instances import Instance
+
+
+@functools.cache
+def _harness(module: str) -> Any:
+    # On import it would load any .env that it finds into this process.
+    before = os.environ.get("PYTHON_DOTENV_DISABLED")
+    os.environ["PYTHON_DOTENV_DISABLED"] = "1"
+    try:
+        return importlib.import_module(f"swebench.harness.{module}")
+    finally:
+        del os.environ["PYTHON_DOTENV_DISABLED"]
+        if before is not None:
+            os.environ["PYTHON_DOTENV_DISABLED"] = before
+
+
+def check(instance: Instance) -> None:
+    """Raise a `ValueError` for a row that the package cannot grade, or would grade wrongly."""
+    if not instance.FAIL_TO_PASS:
+        raise ValueError('"FAIL_TO_PASS" is empty, so any patch would pass. List its tests.')
+    choices = {
+        "log_parser": list(_harness("log_parsers").PARSER_REGISTRY),
+        "eval_type": [kind.value for kind in _harness("constants").EvalType],
+    }
+    for name, known in choices.items():
+        if (value := getattr(instance, name)) not in known:
+            raise ValueError(f'"{name}" is "{value}", which is unknown. {nearest(value, known)}')
+    if _harness("constants").START_TEST_OUTPUT not in eval_script(instance):
+        raise ValueError('"eval_script" does not mark where the test output starts. Export anew.')
+
+
+def eval_script(instance: Instance) -> str:
+    return str(_spec(instance).eval_script)
+
+
+def judge(instance: Instance, result: ExecResult) -> Grade:
+    """The official verdict on the eval script's log, unless the log shows a broken verifier."""
+    with tempfile.NamedTemporaryFile("w", errors="replace", newline="", suffix=".log") as file:
+        file.write(result.text)
+        file.flush()
+        prediction = {"instance_id": instance.instance_id, "model_patch": ""}
+        reports = _harness("grading").get_eval_report(_spec(instance), prediction, file.name, True)
+    report = reports[instance.instance_id]
+    if "tests_status" not in report:
+        if not result.oom_killed:
+            _raise_if_broken(result)
+        return Grade(0.0, flags=("no_test_results",))
+
+    shares = {}
+    for name in ("FAIL_TO_PASS", "PASS_TO_PASS"):
+        passed, failed = (report["tests_status"][name][key] for key in ("success", "failure"))
+        log.info(f"{name}: {len(passed)} passed, {len(failed)} failed", output=some(failed, 50))
+        if passed or failed:
+            shares[name.lower()] = len(passed) / (len(passed) + len(failed))
+    return Grade(float(report["resolved"]), shares)
+
+
+def _spec(instance: Instance) -> Any:
+    return _harness("utils").make_test_spec(msgspec.structs.asdict(instance))
+
+
+def _raise_if_broken(result: ExecResult) -> None:
+    """No test reported. A patch that breaks an import does that; these signs are not a patch's."""
+    marks, signs = _harness("constants"), _harness("infra_failure")
+    _, _, rest = result.text.partition(marks.START_TEST_OUTPUT)
+    tests, finished, _ = rest.partition(marks.END_TEST_OUTPUT)
+    if not finished:
+        raise VerifierFailed(
+            f"the eval script did not get through its tests: it {result.describe()}"
+        )
+    if _harness("grading").parse_test_exit_code(result.text) in (126, 127):
+        raise VerifierFailed(f"the image cannot start the test runner: {tests.strip()[:500]}")
+    # Only the tests' own output counts: without a network, the install step always complains.
+    reason, tier = signs.classify_text(tests) or (None, None)
+    if tier == signs.TIER_ENVIRONMENT:
+        raise VerifierFailed(f"no test ran, and swebench blames the environment: {reason}")

@@ -1,0 +1,39 @@
+"""Import mini-swe-agent without its side effects, and read the settings that it ships."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import tempfile
+from importlib import resources
+from typing import Any
+
+from agentcompass.api import TaskKind
+
+_CONFIGS = {"repository": "benchmarks/swebench.yaml", "terminal": "mini.yaml"}
+
+
+@functools.cache
+def load() -> None:
+    """Left alone, the import prints a banner, makes a folder at home and loads a .env from it."""
+    with tempfile.TemporaryDirectory() as empty:
+        quiet = {"MSWEA_SILENT_STARTUP": "1", "MSWEA_GLOBAL_CONFIG_DIR": empty}
+        before = {name: os.environ[name] for name in quiet if name in os.environ}
+        os.environ.update(quiet)
+        try:
+            importlib.import_module("minisweagent.agents.default")
+        finally:
+            for name in quiet:
+                del os.environ[name]
+            os.environ.update(before)
+
+
+@functools.cache
+def official_config(kind: TaskKind) -> dict[str, Any]:
+    import yaml
+
+    load()
+    file = resources.files("minisweagent") / "config" / _CONFIGS[kind]
+    config: dict[str, Any] = yaml.safe_load(file.read_text(encoding="utf-8"))
+    return config

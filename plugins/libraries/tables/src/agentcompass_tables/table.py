@@ -1,0 +1,78 @@
+"""Read a table in any format into rows that all look alike."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agentcompass.api import InputError, read_text
+from agentcompass_tables.delimited import delimited_rows, fold
+from agentcompass_tables.parquet import parquet_rows
+from agentcompass_tables.structured import json_rows, yaml_rows
+
+MAX_BYTES = 256 * 2**20
+MAX_YAML_BYTES = 16 * 2**20
+MAX_ROWS = 1_000_000
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+
+
+class Row(NamedTuple):
+    path: Path
+    place: str
+    """Such as "line 3"."""
+    values: dict[str, Any]
+    """Numbers and booleans are the text they were typed as. Empty cells are left out."""
+
+    @property
+    def origin(self) -> str:
+        return f"{self.path}: {self.place}"
+
+
+def read_table(path: Path, columns: Collection[str]) -> Iterator[Row]:
+    """The rows that hold anything. A header that spells one of `columns` comes back as that."""
+    known = {fold(column): column for column in columns}
+    names: dict[str, str] = {}
+    for count, (place, cells) in enumerate(_rows(path, known), 1):
+        if count > MAX_ROWS:
+            raise InputError(f"{path}: has more than {MAX_ROWS:,} rows. Split it.")
+        values: dict[str, Any] = {}
+        for header, cell in cells:
+            if header not in names:
+                names[header] = known.get(fold(header), header.strip())
+            if names[header] in values:
+                raise InputError(f'{path}: {place}: has "{names[header]}" twice. Keep one.')
+            if cell is not None and not (isinstance(cell, str) and not cell.strip()):
+                values[names[header]] = _as_text(cell)
+        if values:
+            yield Row(path, place, values)
+
+
+def _rows(path: Path, known: Collection[str]) -> Iterable[tuple[str, Iterable[tuple[str, Any]]]]:
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOKS:
+        raise InputError(f"{path}: is a workbook. Save the sheet as CSV.")
+    if suffix in (".parquet", ".pq"):
+        return parquet_rows(path, MAX_BYTES, MAX_ROWS)
+    is_yaml = suffix in (".yaml", ".yml")
+    text = read_text(path, MAX_YAML_BYTES if is_yaml else MAX_BYTES)
+    text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    # Files that were joined end to end keep a byte-order mark at each seam.
+    text = text.replace("\n" + codecs.BOM_UTF8.decode(), "\n").rstrip("\x1a")
+    if is_yaml:
+        return yaml_rows(path, text)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return json_rows(path, text)
+    if suffix not in (".csv", ".tsv") and text.lstrip()[:1] in ("{", "["):
+        return json_rows(path, text)
+    return delimited_rows(path, text, known)
+
+
+def _as_text(cell: Any) -> Any:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, list):
+        return [_as_text(item) for item in cell]
+    return cell if isinstance(cell, str | dict | None) else str(cell)

@@ -1,0 +1,3 @@
+from agentcompass_openai.chat import OpenAIChat, OpenAIChatParams
+
+__all__ = ["OpenAIChat", "OpenAIChatParams"]

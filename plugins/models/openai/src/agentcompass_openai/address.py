@@ -1,0 +1,39 @@
+"""Check an endpoint's URL and key. No message here repeats either, as both can be secret."""
+
+from __future__ import annotations
+
+from urllib.parse import urlsplit
+
+from agentcompass.api import Endpoint, InputError
+
+_CURE = "Set MODEL_BASE_URL, or pass --model-base-url, to a URL such as http://127.0.0.1:8000/v1."
+
+
+def check_endpoint(endpoint: Endpoint) -> None:
+    key = (endpoint.api_key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(
+            "--model-api-key: the key holds a line break or a character outside ASCII.",
+            hint="Copy it again, into MODEL_API_KEY.",
+        )
+    if endpoint.base_url is None:
+        return
+    try:
+        url = urlsplit(endpoint.base_url.strip())
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or " " in url.netloc:
+        raise InputError(
+            "--model-base-url: is not a URL that starts with http:// or https://.", _CURE
+        )
+    if key and url.username:
+        raise InputError("--model-base-url: holds a login, and a key is given too. Keep one.")
+
+
+def request_url(endpoint: Endpoint, route: str) -> str:
+    """People paste the base with or without the route, and some gateways need its query."""
+    if endpoint.base_url is None:
+        raise InputError(f'--model-base-url: is needed to call "{endpoint.name}".', _CURE)
+    url = urlsplit(endpoint.base_url.strip())
+    return url._replace(path=f"{url.path.rstrip('/').removesuffix(f'/{route}')}/{route}").geturl()

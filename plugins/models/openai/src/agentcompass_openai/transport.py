@@ -1,0 +1,120 @@
+"""One pool of connections to one URL."""
+
+from __future__ import annotations
+
+import os
+import ssl
+import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from agentcompass.api import InputError, ModelUnavailable
+from agentcompass_openai.refusals import refusal
+
+MAX_RESPONSE_BYTES = 64 * 2**20
+CONNECT_SECONDS = 30
+# Under the 5 s after which uvicorn, and so vLLM and SGLang, closes an idle connection.
+_IDLE_SECONDS = 4
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+class Transport:
+    def __init__(self, url: str, headers: Mapping[str, str], silent_seconds: float) -> None:
+        parts = urlsplit(url)
+        self._url = url
+        self._host = parts.netloc.rpartition("@")[2]
+        self._silent_seconds = silent_seconds
+        # Looked up once: aiohttp's `trust_env` does it in a thread for every request.
+        self._proxy = _proxy(parts.scheme, self._host)
+        # Sent with each request, as aiohttp also shows a session's own headers to the proxy.
+        self._headers = {"Content-Type": "application/json", **headers}
+        trust = _trust() if parts.scheme == "https" else True
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silent_seconds),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(self, request: bytes) -> tuple[bytes, bool]:
+        """The body of a successful response, and whether it is a stream of events."""
+        try:
+            try:
+                response = await self._send(request)
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+                if isinstance(error, aiohttp.ClientConnectorError):
+                    raise
+                response = await self._send(request)  # The server had closed a kept connection.
+            async with response:
+                body = bytearray()
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > MAX_RESPONSE_BYTES:
+                        limit = MAX_RESPONSE_BYTES >> 20
+                        raise ModelUnavailable(f"the model's response is larger than {limit} MiB")
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ModelUnavailable(f"the model at {self._host} {self._explain(error)}") from None
+        if response.status != 200:
+            raise refusal(response.status, body.decode(errors="replace"))
+        return bytes(body), response.content_type == "text/event-stream"
+
+    async def _send(self, request: bytes) -> aiohttp.ClientResponse:
+        return await self._session.post(
+            self._url, data=request, headers=self._headers, proxy=self._proxy, allow_redirects=False
+        )
+
+    def _explain(self, error: Exception) -> str:
+        """aiohttp's own words can hold a URL with its login, so they are used with care."""
+        match error:
+            case aiohttp.ClientConnectorCertificateError():
+                return (
+                    f"has a certificate that is not trusted: {error.certificate_error}. For a "
+                    "private authority, set SSL_CERT_FILE."
+                )
+            case aiohttp.ClientProxyConnectionError():
+                return f"is behind the proxy {error.host}, which does not answer. See NO_PROXY."
+            case aiohttp.ClientHttpProxyError():
+                return f"is behind a proxy that answered {error.status}. See HTTPS_PROXY."
+            case aiohttp.ClientConnectorError():
+                return f"cannot be reached: {error.os_error}. Check --model-base-url."
+            case aiohttp.ConnectionTimeoutError():
+                return f"took no connection in {CONNECT_SECONDS} s. Check --model-base-url."
+            case TimeoutError():
+                return (
+                    f"was silent for {self._silent_seconds:g} s. If it is only slow, raise "
+                    '"timeout_seconds" in --model-params.'
+                )
+        return f"broke the connection off ({type(error).__name__})."
+
+
+def _proxy(scheme: str, host: str) -> str | None:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(host):
+        return None
+    kind, separator, _ = proxy.partition("://")
+    if separator and kind.lower() not in ("http", "https"):
+        raise InputError(
+            f"the proxy variables name a {kind} proxy for {host}, and only HTTP proxies work.",
+            hint=f"Set {scheme.upper()}_PROXY to one, or add the host to NO_PROXY.",
+        )
+    return proxy if separator else f"http://{proxy}"
+
+
+def _trust() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    for name in _CA_VARIABLES:
+        if path := os.environ.get(name):
+            try:
+                context.load_verify_locations(*((None, path) if Path(path).is_dir() else (path,)))
+            except OSError as error:
+                raise InputError(
+                    f"{name}: cannot load certificates from {path}: {error.strerror}.",
+                    hint="Point it at a PEM file, or unset it.",
+                ) from None
+    return context
