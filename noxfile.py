@@ -1,0 +1,54 @@
+"""`nox` runs what CI runs. Arguments after `--` go to pytest."""
+
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_existing_virtualenvs = True
+
+PACKAGES = [Path("core"), *sorted(path.parent for path in Path().glob("plugins/*/*/pyproject.toml"))]
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    editable = [f"--editable={package}" for package in PACKAGES]
+    session.install("--quiet", *editable, *(f"--group={group}" for group in groups))
+
+
+@nox.session
+def ruff(session: nox.Session) -> None:
+    """Lint, and check the formatting."""
+    session.install("--quiet", "--group=lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session
+def mypy(session: nox.Session) -> None:
+    """Check the types of the source, strictly."""
+    install(session, "types")
+    session.run("mypy", "noxfile.py", *(str(package / "src") for package in PACKAGES))
+
+
+@nox.session
+def imports(session: nox.Session) -> None:
+    """Check that core imports no plugin, and that plugins use only the public API."""
+    install(session, "lint")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests. Those that need Docker or benchmark data skip without it, and say so."""
+    install(session, "test")
+    session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=4", "-q"]))
+
+
+@nox.session(default=False)
+def real_model(session: nox.Session) -> None:
+    """Run against llama.cpp with a small real model. Needs `llama-server` on the PATH."""
+    install(session, "test", "real-model")
+    model = str(session.cache_dir.absolute() / "model.gguf")
+    if not Path(model).exists():
+        session.run("python", "tests/real_model/convert.py", model)
+    session.run("pytest", "tests/real_model/check_llama_cpp.py", env={"GGUF_MODEL": model})
