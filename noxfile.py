@@ -7,7 +7,10 @@ import nox
 nox.options.default_venv_backend = "uv"
 nox.options.reuse_existing_virtualenvs = True
 
-PACKAGES = [Path("core"), *sorted(path.parent for path in Path().glob("plugins/*/*/pyproject.toml"))]
+PACKAGES = [
+    Path("core"),
+    *sorted(path.parent for path in Path().glob("plugins/*/*/pyproject.toml")),
+]
 
 
 def install(session: nox.Session, *groups: str) -> None:
@@ -41,6 +44,7 @@ def imports(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests. Those that need Docker or benchmark data skip without it, and say so."""
     install(session, "test")
+    session.env["PYTHONDONTWRITEBYTECODE"] = None  # The tests start hundreds of interpreters.
     session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=4", "-q"]))
 
 

@@ -52,9 +52,12 @@ def judge(instance: Instance, result: ExecResult) -> Grade:
         file.write(result.text)
         file.flush()
         prediction = {"instance_id": instance.instance_id, "model_patch": ""}
-        reports = _harness("grading").get_eval_report(_spec(instance), prediction, file.name, True)
-    report = reports[instance.instance_id]
-    if "tests_status" not in report:
+        grading, spec = _harness("grading"), _spec(instance)
+        report = grading.get_eval_report(spec, prediction, file.name, True)[instance.instance_id]
+        statuses, _ = grading.get_logs_eval(spec, file.name)
+    # The parsers also take pip's "ERROR: ..." for a result, so only the instance's tests count.
+    reported = any(test in statuses for test in (*spec.FAIL_TO_PASS, *spec.PASS_TO_PASS))
+    if not (reported or report["resolved"]):
         if not result.oom_killed:
             _raise_if_broken(result)
         return Grade(0.0, flags=("no_test_results",))

@@ -15,7 +15,8 @@ Rows = Iterator[tuple[str, Iterable[tuple[str, Any]]]]
 def json_rows(path: Path, text: str) -> Rows:
     """One document or one for each line, whatever the file's ending says."""
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if len(lines) > 1 and (_is_object(lines[0][1]) or _all_look_like_objects(lines)):
+    may_be_lines = len(lines) > (1 if path.suffix.lower() == ".json" else 0)
+    if may_be_lines and (_is_object(lines[0][1]) or _all_look_like_objects(lines)):
         for number, line in lines:
             row = parse_document(line, "json", f"{path}: line {number}", as_typed=True)
             yield _row(path, f"line {number}", row)

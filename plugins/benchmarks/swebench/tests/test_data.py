@@ -1,0 +1,145 @@
+"""Loading instances. Hugging Face is a loopback stand-in, which the real client talks to."""
+
+import hashlib
+import http.server
+import io
+import json
+import threading
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from agentcompass_swebench.instances import NEWER_COLUMNS
+from tests.fixtures import NOWHERE
+
+DATASET, COMMIT, FILE = "SWE-bench/SWE-bench_Verified", "c0ffee" * 6 + "0000", "data/test-0.parquet"
+
+
+def row(number, **changes):
+    return {
+        "instance_id": f"acme__tool-{number}",
+        "repo": "acme/tool",
+        "version": "1.10",
+        "base_commit": "abc",
+        "problem_statement": "It breaks.",
+        "patch": "the fix",
+        "test_patch": "the tests",
+        "FAIL_TO_PASS": '["t.py::new"]',
+        "PASS_TO_PASS": "[]",
+        "image": f"acme-tool-{number}",
+        "eval_script": ": '>>>>> Start Test Output'\npytest\n: '>>>>> End Test Output'\n",
+        "log_parser": "parse_log_pytest",
+        "eval_type": "pass_and_fail",
+    } | changes
+
+
+def older(number, **changes):
+    return {
+        name: value for name, value in row(number, **changes).items() if name not in NEWER_COLUMNS
+    }
+
+
+def parquet(rows):
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), buffer)
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    data = parquet([row(1), row(2)])
+    digest = hashlib.sha1(data).hexdigest()
+    pages = {
+        f"/api/datasets/{DATASET}/revision/main": json.dumps(
+            {"id": DATASET, "sha": COMMIT, "siblings": [{"rfilename": FILE}]}
+        ).encode(),
+        f"/api/datasets/{DATASET}/tree/{COMMIT}": json.dumps(
+            [{"type": "file", "path": FILE, "size": len(data), "oid": digest}]
+        ).encode(),
+        f"/datasets/{DATASET}/resolve/{COMMIT}/{FILE}": data,
+    }
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            body = pages.get(self.path.partition("?")[0], b"")
+            self.send_response(200 if body else 404)
+            headers = {"X-Repo-Commit": COMMIT, "ETag": digest, "Content-Length": len(body)}
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        yield
+        server.shutdown()
+
+
+@pytest.fixture
+def plan(cli):
+    def run(rows=None, *, env="docker", **params):
+        if rows:
+            params["path"] = "rows.jsonl"
+            Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        words = ("plan", "swebench_verified", "oracle", "--json")
+        return cli(*words, env=env, benchmark_params=params, data_dir="my cache")
+
+    return run
+
+
+def test_the_official_set_is_downloaded_once(plan, hub, monkeypatch):
+    tasks = plan().json["tasks"]
+    assert [task["plan"]["image"] for task in tasks] == ["acme-tool-1", "acme-tool-2"]
+    assert list(Path("my cache").rglob("*.parquet"))
+    monkeypatch.setenv("HF_ENDPOINT", NOWHERE)
+    assert plan().json["tasks"] == tasks
+
+
+def test_every_form_of_the_rows_gives_the_same_plan(plan, hub):
+    tasks = plan().json["tasks"]
+    listed = [row(n, FAIL_TO_PASS=["t.py::new"], PASS_TO_PASS=[]) for n in (1, 2)]
+    Path("rows.parquet").write_bytes(parquet(listed))
+    Path("rows.json").write_text(json.dumps(listed, indent=1).replace('"1.10"', "1.10"))
+    assert plan(path="rows.parquet").json["tasks"] == tasks
+    assert plan(path="rows.json").json["tasks"] == tasks
+    assert plan([older(1), row(2)]).json["tasks"] == tasks
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([older(3)], ['"acme__tool-3" lacks image, eval_script', "no such instance"]),
+        ([older(1, test_patch="mine")], ["acme__tool-1", '"test_patch" is not the official one']),
+        ([row(1, FAIL_TO_PASS="[]")], ["acme__tool-1", "any patch would pass"]),
+        ([row(1, FAIL_TO_PASS="t.py")], ["line 1", "FAIL_TO_PASS", "not a list"]),
+        ([row(1, log_parser="parse_log_pytst")], ['Did you mean "parse_log_pytest"']),
+        ([row(1), row(1)], ["line 2", "as in line 1"]),
+        ([row(1, patch="")], ["acme__tool-1", "no reference solution"]),
+    ],
+)
+def test_a_row_that_cannot_be_graded_is_refused_by_name(plan, hub, rows, words):
+    assert plan(rows).refused(*words)
+
+
+def test_without_the_hub_only_what_needs_it_is_refused(plan):
+    assert plan().refused(f"cannot download {DATASET}", '"path"')
+    assert plan([row(1), older(2)]).refused("acme__tool-2", "eval_script", "cannot download")
+    assert plan([row(1), older(2)], limit=1).status == 0
+
+
+def test_host_process_refuses_the_images_and_names_docker(plan):
+    assert plan([row(1)], env="host_process").refused("cannot run an image", "--env docker")
+
+
+def test_all_the_real_rows_plan(plan, data):
+    path = data / "swebench/instances.jsonl"
+    tasks = plan(path=str(path)).json["tasks"]
+    rows = list(map(json.loads, path.read_text().splitlines()))
+    assert [task["plan"]["image"] for task in tasks] == [row["image"] for row in rows]
+    assert all(task["plan"]["regradable"] for task in tasks)

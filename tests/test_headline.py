@@ -1,0 +1,127 @@
+"""The headline command, on stand-in images of two real instances, with a scripted model."""
+
+import json
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agentcompass.testing import ScriptedModel, Turn
+
+ASTROPY, PYTEST = "astropy__astropy-12907", "pytest-dev__pytest-7236"
+IMAGES = {ASTROPY: "test-astropy-12907", PYTEST: "test-pytest-7236"}
+LIMITS = {"cpus": 2, "memory": "6g", "memory_swap": "6g"}
+
+_CSTACK = "sed -i '/cright\\[-right.shape/s/= 1$/= {}/' astropy/modeling/separable.py"
+_SKIPPED = (
+    'sed -i \'s/if self.config.getoption("usepdb"):/if self.config.getoption("usepdb") and {}:/\' '
+    "src/_pytest/unittest.py"
+)
+EDITS = {
+    (ASTROPY, 1): _CSTACK.format("right"),
+    (ASTROPY, 0): _CSTACK.format("2"),
+    (PYTEST, 1): _SKIPPED.format('not getattr(self.obj, "__unittest_skip__", False)'),
+    (PYTEST, 0): _SKIPPED.format("True"),
+}
+SUBMIT = [
+    Turn(["git diff > patch.txt"]),
+    Turn(["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && cat patch.txt"]),
+]
+
+
+@pytest.fixture
+def headline(cli, data, image):
+    def run(harness, instance, *model, **flags):
+        config = {
+            "benchmarks": {"swebench_verified": {"path": str(data / "swebench/instances.jsonl")}},
+            "environments": {"docker": {"image": image(IMAGES[instance])}},
+        }
+        Path("stand-in.json").write_text(json.dumps(config))
+        return cli(
+            *("run", "swebench_verified", harness, *model, "--json"),
+            env="docker",
+            benchmark_params={"sample_ids": [instance]},
+            env_params=LIMITS,
+            config="stand-in.json",
+            **flags,
+        )
+
+    return run
+
+
+@pytest.fixture
+def official_verdict(data):
+    def verdict(run, instance):
+        rows = map(json.loads, (data / "swebench/instances.jsonl").read_text().splitlines())
+        row = next(row for row in rows if row["instance_id"] == instance)
+        Path("rows.json").write_text(json.dumps([row | {"image": IMAGES[instance]}]))
+        run_id = secrets.token_hex(4)
+        runner = [sys.executable, "-m", "swebench.harness.run_evaluation", "--run_id", run_id]
+        files = [
+            "--dataset_name",
+            "rows.json",
+            "--predictions_path",
+            run.path / "predictions.jsonl",
+        ]
+        subprocess.run([*runner, *files], check=True)
+        (report,) = Path().rglob(f"*.{run_id}.json")
+        report = json.loads(report.read_text())
+        (kind,) = (k for k in ("resolved", "unresolved", "empty_patch") if report[f"{k}_ids"])
+        return kind
+
+    return verdict
+
+
+@pytest.mark.parametrize(("instance", "score"), EDITS)
+def test_an_edit_is_graded_as_the_official_runner_grades_it(
+    headline, official_verdict, engine, instance, score
+):
+    script = [Turn(["python --version"]), Turn([EDITS[instance, score]]), *SUBMIT]
+    run_id, limits = secrets.token_hex(4), []
+
+    def answer(request):
+        (container,) = engine.containers.list(filters={"label": f"agentcompass.run={run_id}"})
+        granted = container.attrs["HostConfig"]
+        limits.append([granted[name] for name in ("NanoCpus", "Memory", "MemorySwap")])
+        return script[request.turn]
+
+    with ScriptedModel(answer) as model:
+        run = headline("mini_swe_agent", instance, "org/m", model_base_url=model.url, run_id=run_id)
+
+    assert (run.status, run.json["score"]) == (0, score)
+    assert limits == [[2 * 10**9, 6 * 2**30, 6 * 2**30]] * 4
+    detail = run.detail(instance)
+    assert detail["plan"]["resources"] == detail["plan"]["verifier"]["resources"] == LIMITS
+    assert [env["role"] for env in detail["environments"]] == ["task", "verifier"]
+    assert detail["rewards"]["fail_to_pass"] == score
+    assert "Python 3.9" in model.requests[1].body["messages"][-1]["content"]
+    assert "/testbed" in model.requests[0].body["messages"][1]["content"]
+    assert run.file(instance, "submission/patch.diff").read_text().count("diff --git") == 1
+    assert not engine.containers.list(all=True, filters={"label": f"agentcompass.run={run_id}"})
+    assert official_verdict(run, instance) == ("resolved" if score else "unresolved")
+
+
+@pytest.mark.parametrize("instance", IMAGES)
+def test_oracle_scores_one_and_noop_zero(headline, official_verdict, instance):
+    oracle, noop = headline("oracle", instance), headline("noop", instance)
+    assert (oracle.status, oracle.json["score"]) == (0, 1)
+    assert (noop.status, noop.json["score"], noop.json["flags"]) == (0, 0, {"empty_patch": 1})
+    assert official_verdict(oracle, instance) == "resolved"
+    assert official_verdict(noop, instance) == "empty_patch"
+
+
+def test_work_that_was_never_submitted_is_graded(headline, official_verdict):
+    litter = r"printf '\0\1' > blob.bin; printf 'caf\351\r\n' > latin.txt"
+    with ScriptedModel([Turn([EDITS[ASTROPY, 1], litter])]) as model:
+        flags = {"model_base_url": model.url, "harness_params": {"step_limit": 1}}
+        run = headline("mini_swe_agent", ASTROPY, "m", **flags)
+    assert (run.json["score"], run.json["causes"]) == (1, {"step_limit": 1})
+    assert official_verdict(run, ASTROPY) == "resolved"
+
+
+def test_a_patch_that_breaks_every_import_is_the_models_failure(headline):
+    with ScriptedModel([Turn(["echo 'def (' >> src/_pytest/main.py"]), *SUBMIT]) as model:
+        run = headline("mini_swe_agent", PYTEST, "m", model_base_url=model.url)
+    assert (run.status, run.json["score"], run.json["flags"]) == (0, 0, {"no_test_results": 1})
