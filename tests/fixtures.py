@@ -16,6 +16,7 @@ hypothesis.settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "agentcompass"]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
 NOWHERE = "http://127.0.0.1:9"
 
 
@@ -42,6 +43,9 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """No test sees the developer's settings, or can reach a real endpoint by accident."""
     monkeypatch.chdir(tmp_path)
     home = tmp_path_factory.mktemp("home")
+    for tool in ("pip", "uv"):  # Their caches stay where they were, or each install starts cold.
+        name = f"{tool.upper()}_CACHE_DIR"
+        monkeypatch.setenv(name, os.environ.get(name) or str(CACHE / tool))
     for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME"):
         monkeypatch.setenv(name, str(home / name.lower()))
     for name in list(os.environ):

@@ -57,7 +57,9 @@ class EnvironmentConformance:
         assert (result.stdout, result.stderr) == (b"o1e1o2e2o3e3", b"")
 
     def test_bytes_go_in_and_out_unchanged(self, box: Box) -> None:
-        data = _EVERY_BYTE * 1000
+        box.write("data", b"-n %s " + _EVERY_BYTE)
+        assert box.read("data") == b"-n %s " + _EVERY_BYTE
+        data = _EVERY_BYTE * 4000
         box.write("data", data)
         assert box.read("data") == data
         assert box.exec("cat data").stdout == data

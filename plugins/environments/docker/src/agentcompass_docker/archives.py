@@ -1,4 +1,7 @@
-"""Move files through the engine's archive calls, which need no program in the image."""
+"""Move files through the engine's archive calls.
+
+They need no program in the image, but are slower than a shell and cannot see into /dev/shm.
+"""
 
 from __future__ import annotations
 

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 _KILL_SECONDS = 30
 _KILLED = 137
+_MAX_SHELL_WRITE = 2**18
 _UNREADABLE = {
     "missing": errno.ENOENT,
     "folder": errno.EISDIR,
@@ -109,8 +110,11 @@ class DockerEnvironment(Environment):
         kind, _, _ = await self._probe(path)
         if kind != "file":
             raise OSError(_UNREADABLE[kind], os.strerror(_UNREADABLE[kind]), path)
-        data = await self._call(archives.fetch, self._api, self._name, path, max_bytes)
-        if data is None:
+        data: bytes | None
+        status, data = await self._ask(scripts.read(path, max_bytes + 1), "$?", max_bytes + 1)
+        if status != ["0"]:
+            data = await self._call(archives.fetch, self._api, self._name, path, max_bytes)
+        if data is None or len(data) > max_bytes:
             raise OSError(errno.EFBIG, f"Larger than {max_bytes} bytes", path)
         return data
 
@@ -121,6 +125,10 @@ class DockerEnvironment(Environment):
         if kind == "folder" or room != "open":
             code = {"file": errno.ENOTDIR, "closed": errno.EACCES}.get(room, errno.EISDIR)
             raise OSError(code, os.strerror(code), path)
+        if len(data) <= _MAX_SHELL_WRITE or path.startswith("/dev/"):
+            status, _ = await self._ask(scripts.write(path, data, executable), "$?")
+            if status == ["0"]:
+                return
         archive = archives.pack(above, path, self._owner, data, executable)
         await self._call(self._api.put_archive, self._name, above, archive)
 
@@ -160,11 +168,11 @@ class DockerEnvironment(Environment):
         worker.pid, self._owner = int(report[0]), (int(report[1]), int(report[2]))
         return worker
 
-    async def _ask(self, code: bytes, report: str) -> tuple[list[str], bytes]:
-        """Run builtins in a kept shell. An idle one may just have been killed, so try twice."""
+    async def _ask(self, code: bytes, report: str, limit: int = 2**16) -> tuple[list[str], bytes]:
+        """Run code in a kept shell. An idle one may just have been killed, so try twice."""
         for fresh in (False, True):
             worker = await self._acquire(fresh=fresh)
-            exchange = worker.shell.send(code, report)
+            exchange = worker.shell.send(code, report, limit=limit)
             if (answer := await self._answer(exchange)) is not None:
                 worker.busy = False
                 return answer, exchange.outputs()[0].getvalue()

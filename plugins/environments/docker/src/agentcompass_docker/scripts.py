@@ -1,11 +1,15 @@
-"""The shell code that runs in containers. It uses builtins only, as an image may hold no more."""
+"""The shell code that runs in containers. But for `read` and `write`, it needs only builtins."""
 
 from __future__ import annotations
+
+import posixpath
+import re
 
 from agentcompass.api import Command
 
 MARKER = "AGENTCOMPASS_COMMAND"
 _MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
+_UNSAFE_FOR_PRINTF = re.compile(rb"[^\n -~]|['%\\]|\A-")
 
 # Process 1, which no signal from inside can kill. It reaps orphans while it waits for the control
 # shell, restarts that if an agent kills it, and ends when stdin closes.
@@ -108,6 +112,18 @@ def kill(parent: int, mark: str) -> bytes:
     Each is stopped first, so that none can fork or lose its parent while the rest are sought.
     """
     return f"ac_parent={parent} ac_mark={MARKER}={mark}\n{{ {_KILL} }} 2>/dev/null\n".encode()
+
+
+def read(path: str, most: int) -> bytes:
+    return b"head -c %d < %b" % (most, quote(path))
+
+
+def write(path: str, data: bytes, executable: bool) -> bytes:
+    """The file is replaced, not opened: a link left there must not redirect the write."""
+    escaped = _UNSAFE_FOR_PRINTF.sub(lambda match: b"\\%03o" % match[0][0], data)
+    folder, file = quote(posixpath.dirname(path)), quote(path)
+    create = b"mkdir -p %b && rm -f %b && printf '%b' > %b" % (folder, file, escaped, file)
+    return create + b" && chmod %d %b" % (755 if executable else 644, file)
 
 
 def probe(path: str) -> bytes:

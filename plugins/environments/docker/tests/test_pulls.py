@@ -1,0 +1,61 @@
+"""Against a real registry, on the loopback of the engine's network."""
+
+import base64
+import json
+import re
+import secrets
+from pathlib import Path
+
+import bcrypt
+import pytest
+
+from tests.fixtures import eventually
+
+LOGIN = {"username": "tester", "password": "open-sesame"}
+CONFIG = """version: 0.1
+http: {addr: "127.0.0.1:0"}
+storage: {inmemory: {}}
+auth: {htpasswd: {realm: test, path: /users}}
+"""
+
+
+@pytest.fixture
+def private_image(engine, image, monkeypatch):
+    """The name of an image that only the registry has, and the registry's container."""
+    hashed = bcrypt.hashpw(LOGIN["password"].encode(), bcrypt.gensalt(4)).decode()
+    registry = engine.containers.run(
+        image("test-registry"),
+        ["sh", "-c", 'echo "$A" > /users; echo "$B" > /config; exec docker-registry serve /config'],
+        environment={"A": f"tester:{hashed}", "B": CONFIG},
+        network_mode="host",
+        detach=True,
+    )
+    address = eventually(lambda: re.search(rb"listening on (127[\d.:]+)", registry.logs()))[1]
+    name = f"{address.decode()}/private-{secrets.token_hex(4)}"
+    engine.images.get(image("test-busybox")).tag(name)
+    assert "error" not in engine.images.push(name, auth_config=LOGIN)
+    engine.images.remove(name)
+    monkeypatch.setenv("DOCKER_CONFIG", str(Path.cwd()))
+    Path("config.json").write_text("{}")
+    yield name, registry
+    registry.remove(force=True)
+    if engine.images.list(name):
+        engine.images.remove(name)
+
+
+def test_an_image_is_pulled_once_with_the_users_login(run_tasks, private_image):
+    name, registry = private_image
+    login = base64.b64encode(":".join(LOGIN.values()).encode()).decode()
+    Path("config.json").write_text(json.dumps({"auths": {name.split("/")[0]: {"auth": login}}}))
+    rows = [{"id": id, "image": name} for id in "abcd"]
+    run = run_tasks("noop", *rows, env="docker", task_concurrency=4)
+    assert (run.status, run.json["score"]) == (0, 1)
+    assert run.err.count(f"pulling {name}\n") == 1
+    assert len(re.findall(rb'"(?:GET|HEAD) \S+/manifests/latest ', registry.logs())) == 1
+
+
+def test_a_failed_pull_is_an_error_of_its_tasks_alone(run_tasks, private_image, image):
+    rows = [{"image": private_image[0]}, {"id": "local", "image": image("test-busybox")}]
+    run = run_tasks("noop", *rows, env="docker")
+    assert (run.status, run.json["score"], run.json["causes"]) == (1, 0.5, {"image_unavailable": 1})
+    assert "docker login" in run.detail("t")["error"]

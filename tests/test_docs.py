@@ -1,0 +1,65 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from agentcompass import registry
+from agentcompass.api.validation import fields_of
+from agentcompass.cli import main
+from agentcompass.testing import ScriptedModel, Turn
+from tests.fixtures import ROOT
+from tests.schema_tables import PAGES, with_fresh_tables
+
+FOLDERS = {"env": "providers", "benchmark": "benchmarks", "harness": "harnesses", "model": "models"}
+PLUGINS = [entry for kind in FOLDERS for entry in registry.installed(kind)]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_tables_equal_the_schemas_and_links_lead_somewhere(page):
+    text = page.read_text()
+    assert text == with_fresh_tables(text), "run: python -m tests.schema_tables"
+    for target in re.findall(r"\]\(([^):#]+)[)#]", text):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("entry", PLUGINS, ids=lambda entry: entry.id)
+def test_each_plugin_has_a_page_that_describes_every_field(entry):
+    page = f"docs/{FOLDERS[entry.kind]}/{entry.id}.md"
+    text, fields = (ROOT / page).read_text(), fields_of(registry.plugin_class(entry).schema())
+    assert page in (ROOT / "README.md").read_text()
+    assert all(field.description for field in fields.values())
+    assert (f"<!-- config docs {entry.kind} {entry.id} -->" in text) == bool(fields)
+    assert entry.kind != "benchmark" or "Runs on: " in text
+
+
+def test_every_command_and_flag_is_documented():
+    text = (ROOT / "docs/commands.md").read_text()
+    flags = [name for param in main.commands["run"].params for name in param.opts if name[0] == "-"]
+    assert not [name for name in [*main.commands, *flags] if f"`{name}" not in text]
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert blocks("README.md", "sh")[1] in (ROOT / ".ci/run").read_text()
+
+
+def test_the_example_task_and_config_file_work(cli):
+    page = "docs/benchmarks/shell_tasks.md"
+    Path("tasks.yaml").write_text(blocks(page, "yaml")[0])
+    assert cli(*shlex.split(blocks(page, "sh")[0])[1:], "--json").json["score"] == 1
+    Path("example.yaml").write_text(blocks("docs/configuration.md", "yaml")[0])
+    plan = cli("plan", "starter", "noop", "--json", env="docker", config="example.yaml")
+    assert plan.json["tasks"][0]["plan"]["resources"]["memory"] == "6g"
+
+
+def test_the_example_harness_works(run_tasks, install):
+    source = blocks("docs/architecture.md", "python")[0]
+    install("one_shot", source, harnesses="one_shot = one_shot:OneShot")
+    with ScriptedModel([Turn(content="42")]) as model:
+        assert (
+            run_tasks("one_shot", {"verify": "grep 42 answer.txt"}, model=model).json["score"] == 1
+        )
