@@ -20,7 +20,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """Decode a file saved as UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
+    """Decode a file saved as UTF-8, UTF-16 or Windows-1252, with any mark and line ends."""
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > max_bytes
@@ -36,8 +36,14 @@ def read_text(path: Path, max_bytes: int) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return text.lstrip("\ufeff")
+            return _unix_lines(text.lstrip("\ufeff"))
     raise InputError(f"{path}: is not a text file. Save it as UTF-8 text.")
+
+
+def _unix_lines(text: str) -> str:
+    """A lone CR is a line end only in a file whose first line ends so; elsewhere it is content."""
+    text = text.replace("\r\n", "\n")
+    return text.replace("\r", "\n") if "\r" in text.partition("\n")[0] else text
 
 
 def _encodings(data: bytes) -> list[str]:

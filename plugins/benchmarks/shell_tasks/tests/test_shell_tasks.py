@@ -26,6 +26,10 @@ def test_a_spreadsheet_gives_the_same_task_as_json():
     assert task.needs.resources.gpus is None
 
 
+def test_the_command_true_survives_a_spreadsheet():
+    assert tasks_of({"verify": "TRUE"}) == tasks_of({"verify": "true"})
+
+
 @pytest.mark.parametrize(
     ("row", "words"),
     [

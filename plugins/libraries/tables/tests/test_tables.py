@@ -55,6 +55,10 @@ def test_every_way_of_saving_gives_the_same_rows(encoding, line_end):
         assert read(name, text.replace("\n", line_end), encoding) == ROWS, name
 
 
+def test_old_mac_line_ends_may_mix_with_line_feeds_inside_cells():
+    assert read("t.csv", 'id,text\ra,"b\nc"\r') == [{"id": "a", "text": "b\nc"}]
+
+
 def test_parquet_gives_text_like_the_other_formats():
     pyarrow.parquet.write_table(pyarrow.table({"ID": [7], "text": [None], "x": [[1]]}), "t.parquet")
     assert [row.values for row in read_table(Path("t.parquet"), COLUMNS)] == [

@@ -81,6 +81,9 @@ def _columns(row: Row) -> _Columns:
         for name, value in row.values.items()
         if not name.startswith("_")
     }
+    for name in ("setup", "solution", "verify"):
+        if values.get(name) in ("TRUE", "FALSE"):  # A spreadsheet did that to the command.
+            values[name] = values[name].lower()
     hint = 'A row needs id, instruction and verify. Start a column of your own with "_".'
     return validate(values, _Columns, subject="a task", origin=row.origin, hint=hint)
 

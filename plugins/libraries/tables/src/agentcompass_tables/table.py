@@ -58,7 +58,6 @@ def _rows(path: Path, known: Collection[str]) -> Iterable[tuple[str, Iterable[tu
         return parquet_rows(path, MAX_BYTES, MAX_ROWS)
     is_yaml = suffix in (".yaml", ".yml")
     text = read_text(path, MAX_YAML_BYTES if is_yaml else MAX_BYTES)
-    text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
     # Files that were joined end to end keep a byte-order mark at each seam.
     text = text.replace("\n" + codecs.BOM_UTF8.decode(), "\n").rstrip("\x1a")
     if is_yaml:
