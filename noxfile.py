@@ -49,6 +49,14 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+@nox.parametrize("provider", ["daytona", "modal"], ids=["daytona", "modal"])
+def live(session: nox.Session, provider: str) -> None:
+    """Run the conformance suite on the real service, with your account and at your cost."""
+    install(session, "test")
+    session.run("pytest", "tests/live/check_services.py", "-k", provider, *session.posargs)
+
+
+@nox.session(default=False)
 def real_model(session: nox.Session) -> None:
     """Run against llama.cpp with a small real model. Needs `llama-server` on the PATH."""
     install(session, "test", "real-model")

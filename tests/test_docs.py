@@ -11,7 +11,13 @@ from agentcompass.testing import ScriptedModel, Turn
 from tests.fixtures import ROOT
 from tests.schema_tables import PAGES, with_fresh_tables
 
-FOLDERS = {"env": "providers", "benchmark": "benchmarks", "harness": "harnesses", "model": "models"}
+FOLDERS = {
+    "env": "providers",
+    "benchmark": "benchmarks",
+    "harness": "harnesses",
+    "model": "models",
+    "recipe": "recipes",
+}
 PLUGINS = [entry for kind in FOLDERS for entry in registry.installed(kind)]
 
 
@@ -54,6 +60,15 @@ def test_the_example_task_and_config_file_work(cli):
     Path("example.yaml").write_text(blocks("docs/configuration.md", "yaml")[0])
     plan = cli("plan", "starter", "noop", "--json", env="docker", config="example.yaml")
     assert plan.json["tasks"][0]["plan"]["resources"]["memory"] == "6g"
+
+
+def test_the_example_launch_file_and_program_work(cli, monkeypatch, capsys):
+    exec(blocks("docs/python.md", "python")[0])
+    assert "count-statuses 2 1.0 None" in capsys.readouterr().out
+    for name in ("MODEL_BASE_URL", "MODEL_API_KEY"):
+        monkeypatch.setenv(name, "http://127.0.0.1:9")
+    Path("launch.yaml").write_text(blocks("docs/launch.md", "yaml")[0])
+    assert len(cli("launch", "launch.yaml", "--dry-run", "--json").json["requests"]) == 2
 
 
 def test_the_example_harness_works(run_tasks, install):

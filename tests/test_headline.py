@@ -33,17 +33,17 @@ SUBMIT = [
 
 @pytest.fixture
 def headline(cli, data, image):
-    def run(harness, instance, *model, **flags):
+    def run(harness, instance, *model, env="docker", env_params=LIMITS, **flags):
         config = {
             "benchmarks": {"swebench_verified": {"path": str(data / "swebench/instances.jsonl")}},
-            "environments": {"docker": {"image": image(IMAGES[instance])}},
+            "environments": {env: {"image": image(IMAGES[instance])}},
         }
         Path("stand-in.json").write_text(json.dumps(config))
         return cli(
             *("run", "swebench_verified", harness, *model, "--json"),
-            env="docker",
+            env=env,
             benchmark_params={"sample_ids": [instance]},
-            env_params=LIMITS,
+            env_params=env_params,
             config="stand-in.json",
             **flags,
         )
@@ -110,6 +110,24 @@ def test_oracle_scores_one_and_noop_zero(headline, official_verdict, instance):
     assert (noop.status, noop.json["score"], noop.json["flags"]) == (0, 0, {"empty_patch": 1})
     assert official_verdict(oracle, instance) == "resolved"
     assert official_verdict(noop, instance) == "empty_patch"
+
+
+def test_the_same_task_in_the_clouds(headline, cloud):
+    """With the resources that the guide gives for each."""
+    limits = {
+        "daytona": {"resources": {"cpu": 2, "memory": 6}},
+        "modal": {"cpu": 2, "memory": "6g"},
+    }
+    with ScriptedModel([Turn([EDITS[ASTROPY, 1]]), *SUBMIT]) as model:
+        flags = {"env": cloud.id, "env_params": limits[cloud.id], "model_base_url": model.url}
+        run = headline("mini_swe_agent", ASTROPY, "m", **flags)
+    assert (run.status, run.json["score"]) == (0, 1)
+    if cloud.id == "daytona":
+        assert [(create["cpu"], create["memory"]) for create in cloud.creates] == [(2, 6)] * 2
+    else:
+        sizes = [create.definition.resources for create in cloud.creates]
+        assert [(size.milli_cpu, size.memory_mb) for size in sizes] == [(2000, 6144)] * 2
+    assert cloud.most_running == 1
 
 
 def test_work_that_was_never_submitted_is_graded(headline, official_verdict):

@@ -56,8 +56,7 @@ def test_every_wheel_installs_and_every_plugin_loads(cli, wheels):
     plugins = cli("list", "--json", command=command).json
     assert [plugin["id"] for plugin in plugins] == [p["id"] for p in cli("list", "--json").json]
     for plugin in plugins:
-        if plugin["kind"] != "recipe":
-            assert cli("config", "docs", plugin["kind"], plugin["id"], command=command).status == 0
+        assert cli("config", "docs", plugin["kind"], plugin["id"], command=command).status == 0
 
 
 def test_core_with_three_plugins_needs_no_sdk(cli, wheels):

@@ -25,7 +25,17 @@ def imported_by(cli, *words):
     return {name.partition(".")[0] for name in run.err.split()}
 
 
-HEAVY = {"docker", "aiohttp", "swebench", "minisweagent", "pyarrow", "huggingface_hub", "rich"}
+HEAVY = {
+    "daytona_sdk",
+    "modal",
+    "docker",
+    "aiohttp",
+    "swebench",
+    "minisweagent",
+    "pyarrow",
+    "huggingface_hub",
+    "rich",
+}
 
 
 @pytest.mark.parametrize("words", [["--help"], ["run", "--help"], ["list"]])
@@ -35,9 +45,10 @@ def test_help_and_list_import_no_plugin_and_no_sdk(cli, words):
     assert not {name for name in modules if name.startswith("agentcompass_") or name in HEAVY}
 
 
-def test_a_plan_imports_only_the_chosen_plugins(cli):
-    modules = imported_by(cli, "plan", "starter", "mini_swe_agent", "m", "--env", "docker")
-    assert "agentcompass_docker" in modules
+@pytest.mark.parametrize("env", ["docker", "daytona", "modal"])
+def test_a_plan_imports_only_the_chosen_plugins(cli, env):
+    modules = imported_by(cli, "plan", "starter", "mini_swe_agent", "m", "--env", env)
+    assert f"agentcompass_{env}" in modules
     assert not modules & {*HEAVY, "agentcompass_swebench", "agentcompass_host_process"}
 
 

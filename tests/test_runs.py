@@ -6,8 +6,6 @@ import pty
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from agentcompass.testing import Raw, ScriptedModel, Turn
 from tests.fixtures import COMMAND, arguments, write_tasks
 
@@ -84,19 +82,6 @@ def test_config_files_and_flags_merge_key_by_key(cli):
     plan = cli(*words, env="docker", env_params="@flag.yaml").json["tasks"][0]["plan"]
     expected = {"cpus": 3, "memory": "2g", "memory_swap": "4g", "pids_limit": 64, "shm_size": "1m"}
     assert plan["resources"] == expected
-
-
-@pytest.mark.parametrize("limit", [1, 3])
-def test_task_concurrency_is_reached_and_never_passed(run_tasks, tmp_path, limit):
-    log = tmp_path / "log"
-    meet = f"until [ $(grep -c + {log}) -ge {limit} ]; do sleep 0.02; done"
-    rows = [
-        {"id": id, "setup": f"echo + >> {log}", "verify": f"{meet}; echo - >> {log}"}
-        for id in "abcdef"
-    ]
-    assert run_tasks("noop", *rows, task_concurrency=limit).status == 0
-    marks = log.read_text().split()
-    assert max(marks[:n].count("+") - marks[:n].count("-") for n in range(12)) == limit
 
 
 def test_a_verifier_that_hangs_is_an_error_with_its_own_cause(run_tasks):

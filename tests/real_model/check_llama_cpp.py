@@ -47,8 +47,8 @@ def test_starter_finishes_with_trajectories_and_token_counts(cli, url, stream):
     assert used == sum(reply["tokens"]["output"] for reply in replies) > 0
 
 
-def test_a_prompt_that_does_not_fit_is_the_agents_limit(cli, url):
+def test_a_prompt_that_does_not_fit_is_recognised(cli, url):
     tasks = write_tasks({"instruction": "many words " * 5000, "verify": "false"})
     words = ("run", "shell_tasks", "mini_swe_agent", "smollm2", "--json")
     run = cli(*words, model_base_url=url, benchmark_params=tasks)
-    assert (run.status, run.json["causes"]) == (0, {"context_limit": 1})
+    assert "the very first prompt does not fit" in run.detail("t")["error"]

@@ -12,7 +12,16 @@ from typing import Any
 import msgspec
 import pluggy
 
-from agentcompass.api import Benchmark, Harness, InputError, Model, Plugin, Provider, nearest
+from agentcompass.api import (
+    Benchmark,
+    Harness,
+    InputError,
+    Model,
+    Plugin,
+    Provider,
+    Recipe,
+    nearest,
+)
 from agentcompass.api.validation import fields_of
 
 GROUPS = {
@@ -23,7 +32,13 @@ GROUPS = {
     "recipe": "agentcompass.recipes",
     "observer": "agentcompass.hooks",
 }
-_BASES = {"benchmark": Benchmark, "harness": Harness, "env": Provider, "model": Model}
+_BASES = {
+    "benchmark": Benchmark,
+    "harness": Harness,
+    "env": Provider,
+    "model": Model,
+    "recipe": Recipe,
+}
 
 
 class Entry(msgspec.Struct, frozen=True, order=True):

@@ -6,6 +6,7 @@ from agentcompass.api.environment import MAX_FILE, Command, Environment, ExecRes
 from agentcompass.api.errors import (
     AgentCompassError,
     AttemptError,
+    DiedOfMemory,
     EnvironmentLost,
     EnvironmentRejected,
     FieldError,
@@ -15,6 +16,7 @@ from agentcompass.api.errors import (
     InputError,
     LimitReached,
     ModelUnavailable,
+    ProviderBusy,
     SetupFailed,
     Unsupported,
     VerifierFailed,
@@ -48,7 +50,8 @@ from agentcompass.api.network import NO_NETWORK, PUBLIC, NetworkPolicy
 from agentcompass.api.output import CappedOutput
 from agentcompass.api.params import INCIDENTAL, SECRET, Params
 from agentcompass.api.plugin import Plugin, hookimpl
-from agentcompass.api.provider import EnvironmentParams, Lease, Normalized, Provider, Sandbox
+from agentcompass.api.provider import EnvironmentParams, Lease, Normalized, Provider, Sandbox, Size
+from agentcompass.api.recipe import Placement, Recipe
 from agentcompass.api.sizes import format_size, parse_size
 from agentcompass.api.task import Amount, Needs, Resources, Task, TaskKind
 from agentcompass.api.threads import in_thread, uninterrupted
@@ -72,6 +75,7 @@ __all__ = [
     "CappedOutput",
     "Chat",
     "Command",
+    "DiedOfMemory",
     "Endpoint",
     "Environment",
     "EnvironmentLost",
@@ -98,15 +102,19 @@ __all__ = [
     "Normalized",
     "Params",
     "PhaseStarted",
+    "Placement",
     "Plugin",
     "Price",
     "Provider",
+    "ProviderBusy",
+    "Recipe",
     "Reply",
     "Resources",
     "RunFinished",
     "RunStarted",
     "Sandbox",
     "SetupFailed",
+    "Size",
     "Solution",
     "Submission",
     "Submitted",

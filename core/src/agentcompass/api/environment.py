@@ -6,6 +6,7 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 
@@ -61,6 +62,9 @@ class Environment(ABC):
     """The absolute folder that commands start in and relative paths resolve against."""
 
     image_digest: str | None = None
+
+    granted: Mapping[str, Any] | None = None
+    """The resources that the sandbox really has, where a service reports them."""
 
     async def exec(
         self,

@@ -1,6 +1,7 @@
 """Errors, typed by who is at fault: the user, the infrastructure or the agent."""
 
 import difflib
+import random
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
@@ -50,8 +51,28 @@ class EnvironmentRejected(AttemptError):
     cause = "environment_rejected"
 
 
+class ProviderBusy(EnvironmentRejected):
+    """A call may succeed if repeated: a rate limit, or an answer that never came.
+
+    From `env_open`, core repeats the call with the same lease, at the pace of `--env-open-qps`.
+    """
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+    def pause(self, tries: int) -> float:
+        """Seconds to wait after so many failed tries. Jitter keeps attempts from marching."""
+        backoff = min(2.0 ** (tries - 2), 30) * random.uniform(1, 1.5)
+        return backoff if self.retry_after is None else min(max(self.retry_after, 0), 300)
+
+
 class EnvironmentLost(AttemptError):
     cause = "environment_lost"
+
+
+class DiedOfMemory(EnvironmentLost):
+    """The sandbox's own memory limit ended it. After setup, the attempt scores 0."""
 
 
 class SetupFailed(AttemptError):

@@ -6,9 +6,10 @@ import msgspec
 class Event(msgspec.Struct, frozen=True, tag=True):
     """Later releases may add kinds, so an observer ignores those it does not know."""
 
+    run_id: str
+
 
 class RunStarted(Event, frozen=True):
-    run_id: str
     path: str
     attempts: int
 
@@ -34,9 +35,9 @@ class AttemptFinished(Event, frozen=True):
     score: float | None
     cause: str | None
     error: str | None
+    flags: list[str]
     seconds: float
 
 
 class RunFinished(Event, frozen=True):
-    run_id: str
     path: str

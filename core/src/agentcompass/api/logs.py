@@ -56,5 +56,5 @@ class _LazyLogger:
 
 
 log = cast("FilteringBoundLogger", _LazyLogger())
-"""Two fields are special: `output=` is written out as a block below its entry, and
-`progress=True` also puts the entry on the progress display."""
+"""Three fields are special: `output=` is written out as a block below its entry, `progress=True`
+also puts the entry on the progress display, and `flag=` adds a flag to the attempt."""

@@ -20,6 +20,10 @@ class CappedOutput:
         if len(self._kept) > 2 * self._limit:
             self._cut()
 
+    def count_as_cut(self, size: int) -> None:
+        """For a stream that lost so many bytes from its middle before it came here."""
+        self._total += size
+
     def getvalue(self) -> bytes:
         if not self.truncated:
             return bytes(self._kept)
@@ -30,4 +34,4 @@ class CappedOutput:
 
     def _cut(self) -> None:
         half = self._limit // 2
-        del self._kept[half : half + len(self._kept) - self._limit]
+        del self._kept[half : half + max(len(self._kept) - self._limit, 0)]

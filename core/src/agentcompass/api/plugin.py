@@ -1,8 +1,9 @@
-"""What providers, benchmarks, harnesses and models have in common."""
+"""What providers, benchmarks, harnesses, models and recipes have in common."""
 
 import inspect
 import sys
 from abc import ABCMeta
+from collections.abc import Iterable
 from typing import ClassVar, cast
 
 import pluggy
@@ -35,6 +36,10 @@ class Plugin(metaclass=ABCMeta):
         if isinstance(schema, str):
             return cast(type[Params], eval(schema, vars(sys.modules[owner.__module__])))
         return schema
+
+    def secrets(self) -> Iterable[str]:
+        """Credentials from outside the params, such as variables. Core masks them everywhere."""
+        return ()
 
     async def start(self) -> None:  # noqa: B027
         """Get ready before the first attempt. An `InputError` refuses the run."""

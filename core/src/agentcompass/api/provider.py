@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -27,7 +28,7 @@ class EnvironmentParams(Params, frozen=True, kw_only=True):
         Meta(description="The image of every sandbox, in place of the task's."),
     ] = None
     env_variables: Annotated[
-        dict[str, str | int], Meta(description="Variables that every command gets.")
+        dict[str, str | bool | int | float], Meta(description="Variables that every command gets.")
     ] = {}
     evaluation_environment_mode: Annotated[
         VerifierMode | None,
@@ -58,8 +59,19 @@ class Normalized(msgspec.Struct, frozen=True):
 
     fields: dict[str, Any] = {}
     derived: dict[str, Any] = {}
-    """Values that follow from `fields` by the provider's defaults. They replace lower layers'."""
+    """What follows from `fields` by the provider's defaults. None takes a lower layer's away."""
     warnings: list[str] = []
+    not_applied: dict[str, Any] = {}
+    """What was asked for, and that the provider will not be sent."""
+    notes: dict[str, str] = {}
+    """For a field, a few words that the plan shows beside it, such as that it was rounded."""
+
+
+class Size(msgspec.Struct, frozen=True):
+    """Cores and bytes of memory. None is no limit."""
+
+    cpus: float | None = None
+    memory: int | None = None
 
 
 class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,6 +87,10 @@ class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
     env_variables: dict[str, str]
     network: dict[str, NetworkPolicy]
     """The policy of each phase that the sandbox lives through, `setup` first."""
+    not_applied: dict[str, Any] = {}
+    notes: dict[str, str] = {}
+    lifetime_seconds: float | None = None
+    """The longest that the attempt's deadlines can keep it open. None if one is unlimited."""
 
 
 class Lease(msgspec.Struct, frozen=True, kw_only=True):
@@ -103,3 +119,19 @@ class Provider(Plugin):
     def workspace(self, needs: Needs) -> str | None:
         """Where the plan says that the work will be done."""
         return needs.workdir
+
+    def image(self) -> str | None:
+        """What the user put in place of the tasks' images, as the plan should name it."""
+        return self.params.image
+
+    def as_params(self, resources: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Resolved resources as a user would write them, for core to check against the schema."""
+        return resources
+
+    def host(self) -> Size | None:
+        """The one machine that all sandboxes share, or None for a service. Asked after `start`."""
+        return None
+
+    def footprint(self, sandbox: Sandbox) -> Size:
+        """The most that a sandbox may take of `host`."""
+        return Size()

@@ -46,7 +46,7 @@ async def download(
     """The regular files at or below `paths`, each under the path that leads to it.
 
     A missing path adds nothing. Links, devices and names that are not UTF-8 are left out with a
-    warning. Past either limit this raises `Forfeit`.
+    warning and a flag. Past either limit this raises `Forfeit`.
     """
     roots = [posixpath.normpath(path) for path in paths]
     calls = "".join(f"list {shlex.quote(root)}\n" for root in roots)
@@ -63,7 +63,7 @@ async def download(
         kind, _, name = entry.partition(b" ")
         path = posixpath.normpath(name.decode(errors="replace"))
         if kind == b"skip" or "\ufffd" in path or not any(_holds(root, path) for root in roots):
-            log.warning("left out of the submission: not a plain, readable file", path=path)
+            _leave_out(path, "not a plain, readable file")
             continue
         try:
             files[path] = File(await env.read(path, max_bytes=room), kind == b"program")
@@ -71,10 +71,14 @@ async def download(
             if error.errno == errno.EFBIG:
                 message = f"the submission has more than {max_bytes} bytes"
                 raise Forfeit("submission_too_large", message) from None
-            log.warning("left out of the submission", path=path, reason=error.strerror)
+            _leave_out(path, error.strerror)
             continue
         room -= len(files[path].data)
     return files
+
+
+def _leave_out(path: str, why: str | None) -> None:
+    log.warning(f"left out of the submission: {why}", path=path, flag="submission_incomplete")
 
 
 def _holds(root: str, path: str) -> bool:

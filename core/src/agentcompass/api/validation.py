@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -29,6 +30,10 @@ class UnknownField(InputError):
     """A name that the schema lacks, kept so that a caller can look for it elsewhere."""
 
     field = ""
+
+
+class MissingField(InputError):
+    pass
 
 
 class Field(NamedTuple):
@@ -72,15 +77,20 @@ def _fields(schema: type) -> dict[str, Field]:
     return fields
 
 
-def fields_of(schema: type, path: Sequence[str] = ()) -> dict[str, Field]:
-    """The fields of a schema, or of the struct that `path` leads to within it."""
-    fields = _fields(schema)
+def _struct_at(schema: type, path: Sequence[str]) -> type | None:
     if not path:
-        return fields
+        return schema
+    fields = _fields(schema)
     for part in _parts(fields[path[0]].info.type) if path[0] in fields else ():
         if isinstance(part, inspect.StructType):
-            return fields_of(part.cls, path[1:])
-    return {}
+            return _struct_at(part.cls, path[1:])
+    return None
+
+
+def fields_of(schema: type, path: Sequence[str] = ()) -> dict[str, Field]:
+    """The fields of a schema, or of the struct that `path` leads to within it."""
+    struct = _struct_at(schema, path)
+    return _fields(struct) if struct else {}
 
 
 def validate(
@@ -102,23 +112,28 @@ def validate(
         return origin if isinstance(origin, str) else origin(path)
 
     try:
-        return msgspec.convert(data, schema, strict=strict)
+        converted = msgspec.convert(data, schema, strict=strict)
+        if not strict:
+            _check_finite(converted, ())
+        return converted
     except FieldError as error:
-        raise InputError(f"{at(error.field)}: {error.message}", hint) from None
+        raise InputError(f"{at(*error.field.split('.'))}: {error.message}", hint) from None
     except msgspec.ValidationError as error:
         problem, _, location = str(error).partition(" - at `")
     path = re.findall(r"\.(\w+)", location)
 
     if match := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         name = match[1]
-        foreign = {} if path else getattr(schema, "foreign_fields", {})
+        foreign = getattr(_struct_at(schema, path), "foreign_fields", {})
         advice = foreign.get(name) or nearest(name, fields_of(schema, path))
         unknown = UnknownField(
             f'{at(*path, name)}: {subject} has no field "{".".join([*path, name])}". {advice}', hint
         )
         unknown.field = name
         raise unknown
+    kind = InputError
     if match := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        kind = MissingField
         path.append(match[1])
         problem = f'{subject} needs the field "{".".join(path)}".'
     else:
@@ -126,7 +141,20 @@ def validate(
         problem = f"{name} is not valid: {_reword(problem, _field_at(schema, path))}"
     field = _field_at(schema, path)
     about = f"\n{path[-1]}: {field.description}" if field and field.description else ""
-    raise InputError(f"{at(*path)}: {problem}{about}", hint)
+    raise kind(f"{at(*path)}: {problem}{about}", hint)
+
+
+def _check_finite(value: object, path: tuple[str, ...]) -> None:
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        for name, item in value.items():
+            _check_finite(item, (*path, str(name)))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _check_finite(item, path)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise FieldError(".".join(path), f"is {value}. Write a finite number.")
 
 
 def _field_at(schema: type, path: Sequence[str]) -> Field | None:

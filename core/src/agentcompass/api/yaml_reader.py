@@ -56,16 +56,20 @@ def parse_yaml(text: str, as_typed: bool, max_depth: int) -> Any:
         tab = mark and text[mark.index : mark.index + 1] == "\t"
         cure = " Indent with spaces, not tabs." if tab else ""
         raise ValueError(f"{error.problem}{where}.{cure}") from None
-    except (yaml.YAMLError, LookupError, AttributeError) as error:  # The last two: `!!bool x`.
+    except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
 
 
 def _measure(text: str, max_depth: int) -> None:
-    """Refuse a document that is too deep or that aliases blow up, before it is built."""
+    """Refuse a document that is too deep, has tags, or that aliases blow up, before it is built."""
     sizes: dict[str | None, int] = {}
     open_nodes: list[tuple[str | None, int]] = []
     aliased = 0
     for written, event in enumerate(yaml.parse(text, _Base)):
+        if getattr(event, "tag", None) and event.start_mark:
+            # It would drop the "!" of `verify: ! test -e junk`, and invert the verdict.
+            line = event.start_mark.line + 1
+            raise ValueError(f'the value on line {line} starts with "!". Put it in quotes.')
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append((event.anchor, written + aliased))
             if len(open_nodes) > max_depth + 1:

@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 from agentcompass.cli.config import config
+from agentcompass.cli.launch import launch
 from agentcompass.cli.list import list_
 from agentcompass.cli.plan import plan
 from agentcompass.cli.run import run
 from agentcompass.cli.summary import summary
-from agentcompass.cli.terminal import say
+from agentcompass.display.terminal import say
 
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
@@ -43,5 +44,5 @@ def main() -> None:
     """
 
 
-for _command in (config, list_, plan, run, summary):
+for _command in (config, launch, list_, plan, run, summary):
     main.add_command(_command)

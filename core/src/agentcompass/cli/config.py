@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
-from agentcompass.cli.terminal import show, show_json
+from agentcompass.cli.options import request_options
+from agentcompass.display.terminal import columns, show, show_json
 
 
 @click.group()
 def config() -> None:
-    """Look up the fields that plugins take."""
+    """Look up the fields that plugins take, and the values in force."""
 
 
 @config.command()
-@click.argument("kind", type=click.Choice(["env", "benchmark", "harness", "model", "settings"]))
+@click.argument(
+    "kind", type=click.Choice(["env", "benchmark", "harness", "model", "recipe", "settings"])
+)
 @click.argument("id")
 @click.option("--json", "as_json", is_flag=True, help="Print the JSON Schema.")
 @click.option("--markdown", is_flag=True, help="Print a Markdown table.")
@@ -28,7 +33,7 @@ def docs(kind: str, id: str, as_json: bool, markdown: bool) -> None:
     from agentcompass import registry
     from agentcompass.api import InputError, nearest
     from agentcompass.cli.schema_docs import as_markdown, as_text
-    from agentcompass.planning.config import SECTIONS
+    from agentcompass.planning.sources import SECTIONS
 
     if kind != "settings":
         schema = registry.plugin_class(registry.find(kind, id)).schema()
@@ -43,3 +48,27 @@ def docs(kind: str, id: str, as_json: bool, markdown: bool) -> None:
         show_json(root | (document if document["$defs"] else {}))
     else:
         show(as_markdown(schema) if markdown else as_text(id, schema))
+
+
+@config.command("show")
+@request_options(required=False)
+def show_(as_json: bool, **flags: Any) -> None:
+    """Show the merged configuration, with each value's origin and secrets masked.
+
+    Takes the arguments of `run`. A plugin that they name is shown with its defaults too.
+    """
+    from agentcompass.display.words import value
+    from agentcompass.planning.origins import settings
+
+    found = settings(**flags)
+    if not as_json:
+        rows = [(".".join(path), value(item), origin) for path, item, origin in found]
+        show(columns([("SETTING", "VALUE", "ORIGIN"), *rows]))
+        return
+    values: dict[str, Any] = {}
+    for path, item, _ in found:
+        place = values
+        for key in path[:-1]:
+            place = place.setdefault(key, {})
+        place[path[-1]] = item
+    show_json({"values": values, "origins": {".".join(path): origin for path, _, origin in found}})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from agentcompass.cli.options import json_option
-from agentcompass.cli.terminal import columns, show, show_json
+from agentcompass.display.terminal import columns, show, show_json
 
 KINDS = ("benchmark", "harness", "env", "model", "recipe")
 

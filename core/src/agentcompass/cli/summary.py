@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from agentcompass.cli.options import config_option, json_option, results_dir_option
-from agentcompass.cli.terminal import show, show_json
+from agentcompass.display.terminal import show, show_json
 
 
 @click.command()
@@ -24,7 +24,7 @@ def summary(
     """
     from pathlib import Path
 
-    from agentcompass.cli.report import report
+    from agentcompass.display.report import report
     from agentcompass.planning.config import build_runtime
     from agentcompass.results.reader import find_run
     from agentcompass.results.summary import summarize
@@ -35,5 +35,5 @@ def summary(
     if as_json:
         show_json(result)
     else:
-        show(report(result, stored))
-    ctx.exit(0 if result.errors + result.unfinished == 0 else 1)
+        show(report(result))
+    ctx.exit(0 if result.complete else 1)

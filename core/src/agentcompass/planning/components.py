@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import pluggy
 
 from agentcompass import registry
@@ -14,11 +16,14 @@ from agentcompass.api import (
     Endpoint,
     Harness,
     Model,
+    Params,
     Plugin,
     Provider,
+    Recipe,
 )
 from agentcompass.hookspecs import ProviderHooks
 from agentcompass.planning.request import Choice, RunRequest
+from agentcompass.planning.secrets import Redactor, publishable
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Components:
     harness: Harness
     provider: BoundProvider
     model: Model | None
+    recipes: dict[str, Recipe]
 
     @classmethod
     def build(cls, request: RunRequest) -> Components:
@@ -56,7 +62,33 @@ class Components:
             harness=_build("harness", request.harness),
             provider=BoundProvider.build(request.environment),
             model=model,
+            recipes={choice.id: _build("recipe", choice) for choice in request.recipes},
         )
+
+    @functools.cached_property
+    def redactor(self) -> Redactor:
+        return Redactor.of(self.request, (text for _, plugin in self for text in plugin.secrets()))
+
+    def stored_request(self) -> dict[str, Any]:
+        """The request as it may be stored or shown."""
+        stored = publishable(self.request)
+        del stored["secrets"]
+        return self._masked(stored)
+
+    def chosen_params(self) -> dict[str, dict[str, Any]]:
+        """What can change a score and is not at its default, by role or by a recipe's id."""
+        request = self.request
+        choices = {choice.id: choice for choice in request.recipes} | {
+            "benchmark": request.benchmark,
+            "harness": request.harness,
+            "provider": request.environment,
+            "model": request.protocol,
+        }
+        params = {role: choice.params if choice else Params() for role, choice in choices.items()}
+        return self._masked({r: publishable(p, conditions_only=True) for r, p in params.items()})
+
+    def _masked(self, values: dict[str, Any]) -> dict[str, Any]:
+        return dict(msgspec.json.decode(self.redactor.json(values)))
 
     def __iter__(self) -> Iterator[tuple[registry.Entry, Plugin]]:
         """Each plugin, with the entry that it came from."""
@@ -66,6 +98,8 @@ class Components:
             yield registry.find("model", request.protocol.id), self.model
         yield registry.find("harness", request.harness.id), self.harness
         yield registry.find("benchmark", request.benchmark.id), self.benchmark
+        for id, recipe in self.recipes.items():
+            yield registry.find("recipe", id), recipe
 
 
 def _build(kind: str, choice: Choice, *more: object) -> Any:

@@ -13,6 +13,9 @@ from agentcompass.api.documents import Format
 
 T = TypeVar("T")
 
+CHOSEN = "*"
+"""Stands for the id of a plugin in a layer that is written before the choice is known."""
+
 MAX_CONFIG_BYTES = 4 * 2**20
 _FORMATS: dict[str, Format] = {".json": "json", ".toml": "toml"}
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}", re.ASCII)
@@ -35,6 +38,28 @@ class Layers:
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._layers = layers
+        self.referenced: dict[str, str] = {}
+        """The variables that `value` has put in so far."""
+
+    def bound(self, section: str, id: str) -> Layers:
+        """With what stands below `CHOSEN` in a section moved below the id that was chosen."""
+
+        def bind(layer: Layer) -> Layer:
+            entries = layer.values.get(section)
+            if not (isinstance(entries, Mapping) and CHOSEN in entries):
+                return layer
+            return Layer(layer.origin, {**layer.values, section: {id: entries[CHOSEN]}})
+
+        layers = Layers([bind(layer) for layer in self._layers])
+        layers.referenced = self.referenced
+        return layers
+
+    def keys(self, section: str) -> list[str]:
+        entries = (layer.values.get(section) for layer in self._layers)
+        return list({key: None for entry in entries if isinstance(entry, Mapping) for key in entry})
+
+    def sets(self, *path: str) -> bool:
+        return any(_descend(layer.values, path)[0] == len(path) for layer in self._layers)
 
     def value(self, *path: str) -> Any:
         """What the layers add up to at `path`, with each `${NAME}` replaced."""
@@ -60,11 +85,11 @@ class Layers:
         """Validate the section at `path`. `flag` is blamed for a field that no layer sets."""
 
         def origin(field: Sequence[str]) -> str:
-            wanted = (*path, *field[:1])
-            is_set = any(_descend(layer.values, wanted)[0] == len(wanted) for layer in self._layers)
-            return self.origin(*path, *field) if is_set else flag
+            return self.origin(*path, *field) if self.sets(*path, *field[:1]) else flag
 
-        return validate(self.value(*path), schema, subject=subject, origin=origin, hint=hint)
+        # Not strict, because a `${NAME}` can only give text, also where a number is wanted.
+        values = self.value(*path)
+        return validate(values, schema, subject=subject, origin=origin, hint=hint, strict=False)
 
     def _expand(self, value: Any, path: Sequence[str]) -> Any:
         def replace(reference: re.Match[str]) -> str:
@@ -76,8 +101,10 @@ class Layers:
                     f'{self.origin(*path)}: "{path[-1]}" refers to ${{{name}}}, which is not set.',
                     hint=f"Export {name}, or write $${{{name}}} to keep the text as it is.",
                 )
-            return os.environ[name]
+            return self.referenced.setdefault(name, os.environ[name])
 
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, Mapping):
             return {key: self._expand(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -117,6 +144,8 @@ def params_layer(flag: str, path: Sequence[str], params: str | Mapping[str, Any]
     if params.startswith("@"):
         return Layer.at(f"{flag} {params}", path, read_mapping(Path(params[1:]).expanduser()))
     hint = f"Give a JSON object in single quotes, as in {flag} '{{\"name\": 2}}', or @FILE."
+    if path[0] == "benchmarks" and re.fullmatch(r"[^{}]+\.\w+", params):
+        hint = f"""For a file of tasks, write {flag} '{{"path": "{params}"}}'."""
     try:
         document = parse_document(params, "json", flag)
     except InputError as error:

@@ -10,6 +10,8 @@ import msgspec
 from agentcompass.api import Sandbox, Task
 from agentcompass.api.provider import VerifierMode
 
+COLLECT_SECONDS = 600
+
 
 class Deadlines(msgspec.Struct, frozen=True):
     """In seconds."""
@@ -36,7 +38,9 @@ class Job(msgspec.Struct, frozen=True):
 
     task: Task[Any]
     plan: Plan
-    attempt: int = 1
+    attempt: int
+    variables: dict[str, dict[str, str]]
+    """Those of the "task" and the "verifier" sandbox, with the secrets that the plan masks."""
 
 
 def digest(value: object) -> str:

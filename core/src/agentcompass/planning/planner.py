@@ -3,42 +3,82 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Sequence
-from typing import Any
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from agentcompass import registry
-from agentcompass.api import EnvironmentParams, InputError, Needs, Sandbox, Task, some
+from agentcompass.api import EnvironmentParams, InputError, Needs, Placement, Sandbox, Task, some
+from agentcompass.api.logs import logging_to
 from agentcompass.api.validation import fields_of
 from agentcompass.planning.components import Components
-from agentcompass.planning.plan import Deadlines, Job, Plan, conditions, digest
-from agentcompass.planning.sandboxes import resolve_sandbox
-from agentcompass.planning.secrets import publishable
+from agentcompass.planning.launch import about_request
+from agentcompass.planning.plan import COLLECT_SECONDS, Deadlines, Job, Plan, conditions, digest
+from agentcompass.planning.request import RunRequest
+from agentcompass.planning.sandboxes import resolve_sandbox, variables
+from agentcompass.planning.secrets import Redactor
 from agentcompass.planning.selection import load_tasks
 
 SETUP_SECONDS = 1800
 VERIFICATION_SECONDS = 600
 
 
-def plan_run(parts: Components) -> list[Job]:
+class PlannedRun(NamedTuple):
+    parts: Components
+    jobs: list[Job]
+    """One for each attempt; those of a task follow one another."""
+    tasks_available: int
+    warnings: list[str]
+    name: str | None
+    """The request's name in a launch."""
+
+
+def plan_run(
+    request: RunRequest, say: Callable[[str], object], name: str | None = None
+) -> PlannedRun:
+    """`say` gets what the user should hear meanwhile, such as that a download has begun."""
+    redactor = Redactor.of(request)
+
+    def report(entry: Mapping[str, Any]) -> None:
+        wanted = entry.get("progress") and request.runtime.progress != "none"
+        if wanted or entry["level"] in ("warning", "error"):
+            say(redactor.text(entry["event"]))
+
+    try:
+        with about_request(name), logging_to(report):
+            parts = Components.build(request)
+            jobs, available = _jobs(parts)
+            return PlannedRun(parts, jobs, available, _warnings(parts, jobs), name)
+    except InputError as error:
+        if error.__cause__ and request.runtime.log_level == "debug":
+            say(redactor.text("".join(traceback.format_exception(error.__cause__))))
+        raise InputError(redactor.text(error.message), error.hint) from None
+
+
+def _jobs(parts: Components) -> tuple[list[Job], int]:
     planner = _Planner(parts)
     # With no needs of a task in the way, a refusal here is plainly about the user's params.
-    planner.sandbox(Needs(default_image="any"), ("setup", "rollout"))
+    bare = Needs(default_image="any")
+    planner.resolve(bare, ("setup", "rollout"), bare)
     jobs, refused = [], []
-    for task in load_tasks(parts):
+    tasks, available = load_tasks(parts)
+    for task in tasks:
         try:
-            jobs.append(Job(task, planner.plan(task)))
+            jobs.append(planner.job(task))
         except InputError as error:
             refused.append((task.id, error))
     if refused:
         (id, first), others = refused[0], [id for id, _ in refused[1:]]
         also = f"\nAlso refused: {some(others)}." if others else ""
-        raise InputError(f'task "{id}": {first.message}{also}', first.hint)
-    return jobs
+        raise InputError(f'task "{id}": {first.message}{also}', first.hint) from first.__cause__
+    numbers = range(1, parts.request.execution.attempts.k + 1)
+    attempts = [msgspec.structs.replace(job, attempt=n) for job in jobs for n in numbers]
+    return attempts, available
 
 
-def warnings_of(parts: Components, jobs: Sequence[Job]) -> list[str]:
+def _warnings(parts: Components, jobs: Sequence[Job]) -> list[str]:
     """Each distinct warning once, with the tasks it concerns unless that is all of them."""
     tasks: dict[str, dict[str, None]] = collections.defaultdict(dict)
     for job in jobs:
@@ -57,34 +97,46 @@ def warnings_of(parts: Components, jobs: Sequence[Job]) -> list[str]:
     return warnings
 
 
+class _Resolved(NamedTuple):
+    sandbox: Sandbox
+    warnings: list[str]
+    variables: dict[str, str]
+
+
 class _Planner:
     def __init__(self, parts: Components) -> None:
         request = parts.request
         self._parts = parts
-        self._sandboxes: dict[bytes, tuple[Sandbox, list[str]]] = {}
-        chosen = [request.benchmark, request.harness, request.model and request.model.id]
-        self._shared = publishable([*chosen, request.protocol], conditions_only=True)
-        self._options = publishable(request.environment.params, conditions_only=True)
+        self._resolved: dict[bytes, _Resolved] = {}
+        params = parts.chosen_params()
+        self._options = params["provider"]
+        self._shared = [
+            [request.benchmark.id, params["benchmark"]],
+            [request.harness.id, params["harness"]],
+            request.model and request.protocol and [request.model.id, request.protocol.id],
+            params["model"],
+        ]
 
-    def plan(self, task: Task[Any]) -> Plan:
-        parts = self._parts
+    def job(self, task: Task[Any]) -> Job:
+        parts, deadlines = self._parts, self._deadlines(task)
         mode = parts.provider.plugin.params.evaluation_environment_mode
         mode = mode or parts.benchmark.verifier_mode
         if mode == "reuse":
-            sandbox, warnings = self.sandbox(task.needs, ("setup", "rollout", "verification"))
-            verifier = None
+            roles = {"task": self._sandbox(task, "task", deadlines, "rollout", "verification")}
         elif task.regradable:
-            sandbox, warnings = self.sandbox(task.needs, ("setup", "rollout"))
-            needs = task.verifier_needs or task.needs
-            verifier, more = self.sandbox(needs, ("setup", "verification"))
-            warnings = warnings + more
+            roles = {
+                "task": self._sandbox(task, "task", deadlines, "rollout"),
+                "verifier": self._sandbox(task, "verifier", deadlines, "verification"),
+            }
         else:
             raise InputError(
                 'it names no submission (no "artifacts") for a fresh verifier to receive.',
                 hint='Name one, or set "evaluation_environment_mode" to "reuse".',
             )
-        deadlines = self._deadlines(task)
-        return Plan(
+        sandbox = roles["task"].sandbox
+        verifier = roles["verifier"].sandbox if mode == "fresh" else None
+        warnings = [warning for resolved in roles.values() for warning in resolved.warnings]
+        plan = Plan(
             **msgspec.structs.asdict(sandbox),
             deadlines=deadlines,
             evaluation_environment_mode=mode,
@@ -93,13 +145,39 @@ class _Planner:
             warnings=tuple(dict.fromkeys([*warnings, *self._check_harness(task)])),
             fingerprint=self._fingerprint(task, sandbox, verifier, deadlines),
         )
+        return Job(task, plan, 1, {role: resolved.variables for role, resolved in roles.items()})
 
-    def sandbox(self, needs: Needs, phases: Sequence[str]) -> tuple[Sandbox, list[str]]:
-        key = msgspec.json.encode([needs, phases])
-        if key not in self._sandboxes:
-            with registry.find("env", self._parts.provider.id).answering_for("planning"):
-                self._sandboxes[key] = resolve_sandbox(self._parts.provider, needs, phases)
-        return self._sandboxes[key]
+    def resolve(self, needs: Needs, phases: Sequence[str], stated: Needs) -> _Resolved:
+        provider, key = self._parts.provider, msgspec.json.encode([needs, phases, stated])
+        if key not in self._resolved:
+            with registry.find("env", provider.id).answering_for("planning"):
+                sandbox, warnings = resolve_sandbox(provider, needs, phases, stated)
+            masked = {n: self._parts.redactor.text(v) for n, v in sandbox.env_variables.items()}
+            sandbox = msgspec.structs.replace(sandbox, env_variables=masked)
+            self._resolved[key] = _Resolved(
+                sandbox, warnings, variables(needs, provider.plugin.params)
+            )
+        return self._resolved[key]
+
+    def _sandbox(
+        self, task: Task[Any], role: Literal["task", "verifier"], deadlines: Deadlines, *phases: str
+    ) -> _Resolved:
+        parts = self._parts
+        needs = stated = (role == "verifier" and task.verifier_needs) or task.needs
+        benchmark = parts.request.benchmark.id
+        placement = Placement(benchmark=benchmark, provider=parts.provider.id, task=task, role=role)
+        for id, recipe in parts.recipes.items():
+            entry = registry.find("recipe", id)
+            with entry.answering_for("planning"):
+                needs = recipe.adapt(needs, placement)
+            if not isinstance(needs, Needs):
+                raise entry.broken("`adapt` did not return `Needs`")
+        resolved = self.resolve(needs, ("setup", *phases), stated)
+
+        spans = [getattr(deadlines, phase) for phase in ("setup", *phases)]
+        lifetime = None if None in spans else sum(spans) + COLLECT_SECONDS * (role == "task")
+        sandbox = msgspec.structs.replace(resolved.sandbox, lifetime_seconds=lifetime)
+        return resolved._replace(sandbox=sandbox)
 
     def _check_harness(self, task: Task[Any]) -> Iterable[str]:
         parts, id = self._parts, self._parts.request.harness.id

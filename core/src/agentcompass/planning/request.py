@@ -18,8 +18,13 @@ _Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 _FOLDER_NAME = re.compile(r"\w[\w.+=@,-]*")
 
 
-def _default_concurrency() -> int:
-    return min(os.cpu_count() or 1, 8)
+def check_folder_name(field: str, name: str | None) -> None:
+    if name is not None and not (_FOLDER_NAME.fullmatch(name) and len(name.encode()) <= 60):
+        raise FieldError(
+            field,
+            f'is "{name}", which cannot name a folder. Use up to 60 letters, digits, '
+            '".", "_" and "-", starting with a letter or a digit.',
+        )
 
 
 def _default_data_dir() -> str:
@@ -27,8 +32,16 @@ def _default_data_dir() -> str:
 
 
 class Runtime(Params, frozen=True, kw_only=True):
-    """Where a run is stored and how it reports."""
+    """Where a run is stored, how it reports, and the limits that it shares with other runs."""
 
+    provider_limits: Annotated[
+        dict[str, Annotated[int, Meta(ge=1)]],
+        Meta(description="For a provider, the most attempts in flight in this process: 1 or more."),
+    ] = {}
+    env_open_qps: Annotated[
+        dict[str, Annotated[float, Meta(ge=1e-4)]],
+        Meta(description="For a provider, the most sandboxes to open each second: above 0."),
+    ] = {}
     results_dir: Annotated[_Text, Meta(description="The folder that holds the runs.")] = "results"
     data_dir: Annotated[
         _Text, Meta(description="The cache of data sets. Unset: `~/.cache/agentcompass`.")
@@ -47,21 +60,27 @@ class Runtime(Params, frozen=True, kw_only=True):
     file_log_level: Annotated[LogLevel, Meta(description="The least that logs keep.")] = "info"
 
     def __post_init__(self) -> None:
-        for field, name in (("run_name", self.run_name), ("run_id", self.run_id)):
-            if name is not None and not (_FOLDER_NAME.fullmatch(name) and len(name) <= 60):
-                raise FieldError(
-                    field,
-                    f'is "{name}", which cannot name a folder. Use up to 60 letters, digits, '
-                    '".", "_" and "-", starting with a letter or a digit.',
-                )
+        check_folder_name("run_name", self.run_name)
+        check_folder_name("run_id", self.run_id)
+
+
+class Attempts(Params, frozen=True, kw_only=True):
+    k: Annotated[int, Meta(ge=1, le=10_000, description="Independent attempts at each task.")] = 1
+    strategy: Annotated[
+        Literal["avg", "pass"],
+        Meta(description="The run's score: the mean of the attempts, or pass@k."),
+    ] = "avg"
 
 
 class Execution(Params, frozen=True, kw_only=True):
     """How attempts are scheduled and how long they may take."""
 
     task_concurrency: Annotated[
-        int, Meta(ge=1, description="Tasks in flight. Unset: one for each core, at most 8.")
-    ] = msgspec.field(default_factory=_default_concurrency)
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="Attempts in flight. Unset: what a local machine holds, or 8 in a cloud."),
+    ] = None
+    attempts: Annotated[Attempts, Meta(description="How often to try a task.")] = Attempts()
+    recipes: Annotated[list[str], Meta(description="The recipes to apply, in order.")] = []
     setup_timeout_seconds: Annotated[
         _Seconds, Meta(description="The deadline of a task's setup. Unset: 1800.")
     ] = None
@@ -97,6 +116,14 @@ class Choice(msgspec.Struct, frozen=True):
     params: Params
 
 
+class Secrets(Params, frozen=True):
+    referenced: Annotated[tuple[str, ...], SECRET] = ()
+    """The values of each `${NAME}` whose name suggests a secret, wherever they were put."""
+
+    def __repr__(self) -> str:
+        return "Secrets()"
+
+
 class RunRequest(msgspec.Struct, frozen=True, kw_only=True):
     benchmark: Choice
     harness: Choice
@@ -104,5 +131,7 @@ class RunRequest(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelAccess | None
     """None, like `protocol`, for a harness that uses no model."""
     protocol: Choice | None
+    recipes: tuple[Choice, ...]
     execution: Execution
     runtime: Runtime
+    secrets: Secrets

@@ -1,7 +1,9 @@
-"""Resolve a task's needs and the user's params into one sandbox, field by field."""
+"""Resolve a task's needs, the recipes' and the user's params into one sandbox, field by field."""
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +17,7 @@ from agentcompass.api import (
     Needs,
     NetworkPolicy,
     Normalized,
+    Resources,
     Sandbox,
     Unsupported,
     validate,
@@ -25,13 +28,18 @@ from agentcompass.planning.components import BoundProvider
 from agentcompass.planning.request import Choice
 from agentcompass.planning.secrets import publishable
 
+_IMAGE_NAME = re.compile(r"\w[\w./:@-]{0,500}", re.ASCII)
+
 
 def resolve_sandbox(
-    provider: BoundProvider, needs: Needs, phases: Sequence[str]
+    provider: BoundProvider, needs: Needs, phases: Sequence[str], stated: Needs | None = None
 ) -> tuple[Sandbox, list[str]]:
-    """The sandbox, and warnings of what it will not enforce."""
+    """The sandbox, and warnings of what it will not enforce.
+
+    `stated` is what the task needed before recipes made `needs` of it.
+    """
     try:
-        return _resolve(provider, needs, phases)
+        return _resolve(provider, needs, phases, stated or needs)
     except Unsupported as error:
         able = [f"--env {id}" for id in _able_providers(provider, needs, phases)]
         hint = f"Providers that can: {', '.join(able)}." if able else "No installed provider can."
@@ -39,27 +47,36 @@ def resolve_sandbox(
 
 
 def variables(needs: Needs, params: EnvironmentParams) -> dict[str, str]:
-    return needs.env_variables | {name: str(value) for name, value in params.env_variables.items()}
+    return needs.env_variables | {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in params.env_variables.items()
+    }
 
 
 def _resolve(
-    provider: BoundProvider, needs: Needs, phases: Sequence[str]
+    provider: BoundProvider, needs: Needs, phases: Sequence[str], stated: Needs
 ) -> tuple[Sandbox, list[str]]:
     params = provider.plugin.params
-    image, image_source = _image(provider, needs)
+    image, image_source = _image(provider, needs, stated)
     network = {phase: _policy(params, needs, phase) for phase in phases}
     warnings = list(provider.hooks.network_policy_check(policies=network) or ())
 
-    resources: dict[str, Any] = {}
-    sources: dict[str, Source] = {}
-    layers: list[tuple[Source, object]] = [("task", needs.resources), ("user", params)]
-    for source, layer in layers:
-        normalized: Normalized = provider.hooks.normalize_resources(layer=layer) or Normalized()
-        resources |= normalized.derived | normalized.fields
-        sources |= dict.fromkeys(normalized.derived, "default")
-        sources |= dict.fromkeys(normalized.fields, source)
-        warnings += normalized.warnings
-    validate(resources, type(params), subject=provider.id, origin="the task's resources")
+    resolved: dict[str, tuple[Any, Source, str | None]] = {}
+    not_applied: dict[str, Any] = {}
+    for source, layer in [*_split(needs.resources, stated.resources), ("user", params)]:
+        said: Normalized = provider.hooks.normalize_resources(layer=layer) or Normalized()
+        for name, value in (said.fields | said.derived | said.fields).items():
+            resolved[name] = (
+                value,
+                source if name in said.fields else "default",
+                said.notes.get(name),
+            )
+        not_applied |= said.not_applied
+        warnings += said.warnings
+    resolved = {name: found for name, found in resolved.items() if found[0] is not None}
+    resources = {name: value for name, (value, _, _) in resolved.items()}
+    origin = "the task's resources under --env-params"
+    validate(provider.plugin.as_params(resources), type(params), subject=provider.id, origin=origin)
 
     sandbox = Sandbox(
         provider=provider.id,
@@ -67,31 +84,47 @@ def _resolve(
         image_source=image_source,
         workspace=provider.plugin.workspace(needs),
         resources=resources,
-        sources=sources,
+        sources={name: source for name, (_, source, _) in resolved.items()},
         env_variables=publishable(variables(needs, params)),
         network=network,
+        not_applied=not_applied,
+        notes={name: note for name, (_, _, note) in resolved.items() if note},
     )
     return sandbox, warnings
 
 
-def _image(provider: BoundProvider, needs: Needs) -> tuple[str | None, Source | None]:
-    chosen = provider.plugin.params.image
+def _split(adapted: Resources, stated: Resources) -> list[tuple[Source, object]]:
+    """The amounts that the recipes left alone, and those that they changed."""
+    amounts = msgspec.structs.asdict(adapted)
+    kept = {name: amount for name, amount in amounts.items() if amount == getattr(stated, name)}
+    changed = {name: amount for name, amount in amounts.items() if name not in kept}
+    return [("task", Resources(**kept)), ("recipe", Resources(**changed))]
+
+
+def _image(
+    provider: BoundProvider, needs: Needs, stated: Needs
+) -> tuple[str | None, Source | None]:
+    named = provider.plugin.params.image
     if not provider.plugin.uses_images:
-        if chosen:
-            raise Unsupported(f'{provider.id} cannot run an image, and "image" is "{chosen}".')
+        if named:
+            raise Unsupported(f'{provider.id} cannot run an image, and "image" is "{named}".')
         if needs.image:
             raise Unsupported(f'{provider.id} cannot run an image, and "{needs.image}" is needed.')
         return None, None
+    chosen, needed = provider.plugin.image(), needs.image or needs.default_image
+    # Cloud providers put the name into a Dockerfile.
+    if (name := named if chosen else needed) and not _IMAGE_NAME.fullmatch(name):
+        raise InputError(f'"image" is "{name}", which names no image. Write NAME or NAME:TAG.')
     if chosen:
         return chosen, "user"
-    if needs.image:
-        return needs.image, "task"
-    if needs.default_image:
-        return needs.default_image, "default"
-    raise InputError(
-        f"{provider.id} needs an image, and the benchmark names none.",
-        hint="""Give one: --env-params '{"image": "NAME"}'""",
-    )
+    if not needed:
+        raise InputError(
+            f"{provider.id} needs an image, and the benchmark names none.",
+            hint="""Give one: --env-params '{"image": "NAME"}'""",
+        )
+    if needed != (stated.image or stated.default_image):
+        return needed, "recipe"
+    return needed, "task" if needs.image else "default"
 
 
 def _policy(params: EnvironmentParams, needs: Needs, phase: str) -> NetworkPolicy:
@@ -116,7 +149,7 @@ def _able_providers(refuser: BoundProvider, needs: Needs, phases: Sequence[str])
         try:
             with entry.answering_for("planning"):
                 other = BoundProvider.build(Choice(entry.id, plugin.schema()(**shared)))
-                _resolve(other, needs, phases)
+                _resolve(other, needs, phases, needs)
         except InputError:
             continue
         yield entry.id

@@ -16,11 +16,15 @@ MASK = "***"
 # Local servers are given keys such as "EMPTY" or "x", and masking those would garble a run.
 MIN_SECRET_LENGTH = 8
 _SECRET_NAME = re.compile(
-    r"(?:\A|[_-])(?:api_?key|key|token|secret|passw(?:or)?d|credentials?|auth|authorization|pat)"
+    r"(?:\A|[_-])(?:api_?key|key|token|secret|pass(?:w(?:or)?d|phrase)?|credentials?|auth|authorization|pat)"
     r"(?:\Z|[_-])|(?:password|secret)\Z",
     re.IGNORECASE,
 )
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+", re.IGNORECASE)
+
+
+def suggests_a_secret(name: object) -> bool:
+    return bool(_SECRET_NAME.search(str(name)))
 
 
 def _leaves(value: Any, secret: bool = False) -> Iterator[tuple[str, bool]]:
@@ -32,7 +36,7 @@ def _leaves(value: Any, secret: bool = False) -> Iterator[tuple[str, bool]]:
         yield from _leaves(msgspec.structs.astuple(value), secret)
     elif isinstance(value, Mapping):
         for name, item in value.items():
-            yield from _leaves(item, secret or bool(_SECRET_NAME.search(name)))
+            yield from _leaves(item, secret or suggests_a_secret(name))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _leaves(item, secret)
@@ -70,7 +74,7 @@ def publishable(value: Any, *, conditions_only: bool = False, secret: bool = Fal
     if isinstance(value, msgspec.Struct):
         return {name: inner(item) for name, item in msgspec.structs.asdict(value).items()}
     if isinstance(value, Mapping):
-        return {name: inner(item, bool(_SECRET_NAME.search(name))) for name, item in value.items()}
+        return {name: inner(item, suggests_a_secret(name)) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [inner(item) for item in value]
     if isinstance(value, str) and secret:
@@ -91,8 +95,8 @@ class Redactor:
         self._in_json = [msgspec.json.encode(secret)[1:-1] for secret in self._secrets]
 
     @classmethod
-    def of(cls, request: object) -> Redactor:
-        secrets = []
+    def of(cls, request: object, others: Iterable[str] = ()) -> Redactor:
+        secrets = list(others)
         for text, secret in _leaves(request):
             if secret:
                 secrets += [text, text.removeprefix("Bearer ")]

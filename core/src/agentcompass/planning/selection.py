@@ -10,14 +10,16 @@ from agentcompass.api import BenchmarkParams, InputError, Task, nearest, some
 from agentcompass.planning.components import Components
 
 
-def load_tasks(parts: Components) -> list[Task[Any]]:
+def load_tasks(parts: Components) -> tuple[list[Task[Any]], int]:
+    """The selected tasks, and how many the benchmark has."""
     id, data_dir = parts.request.benchmark.id, Path(parts.request.runtime.data_dir).expanduser()
     with registry.find("benchmark", id).answering_for("loading its tasks"):
         tasks: dict[str, Task[Any]] = {}
         for task in parts.benchmark.tasks(data_dir):
             if tasks.setdefault(task.id, task) is not task:
                 raise InputError(f'{id} has two tasks with the id "{task.id}". Rename one.')
-        return parts.benchmark.complete(_select(id, tasks, parts.benchmark.params), data_dir)
+        selected = _select(id, tasks, parts.benchmark.params)
+        return parts.benchmark.complete(selected, data_dir), len(tasks)
 
 
 def _select(id: str, tasks: dict[str, Task[Any]], params: BenchmarkParams) -> list[Task[Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -44,13 +45,17 @@ class Run:
         """The records that `attempts` had to pass over, and why."""
         self._names = folder_names(self.info.task_ids)
 
+    @property
+    def k(self) -> int:
+        return int(self.info.request["execution"]["attempts"]["k"])
+
     def folder(self, task_id: str, attempt: int) -> Path:
         return self.path / "tasks" / self._names[task_id] / str(attempt)
 
     def attempts(self) -> Iterator[AttemptRecord]:
         """The finished attempts, in the order of the tasks, read one at a time."""
-        for task_id in self.info.task_ids:
-            path = self.folder(task_id, 1) / "detail.json"
+        for task_id, attempt in itertools.product(self.info.task_ids, range(1, self.k + 1)):
+            path = self.folder(task_id, attempt) / "detail.json"
             if path.exists():
                 try:
                     yield _decode(path, AttemptRecord)

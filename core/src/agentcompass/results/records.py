@@ -11,6 +11,7 @@ import msgspec
 from agentcompass.api import Sandbox, Tokens
 from agentcompass.api.provider import Source
 from agentcompass.planning.plan import Job, Plan
+from agentcompass.results.conditions import Conditions
 
 FORMAT_VERSION = 1
 
@@ -22,19 +23,25 @@ class Shape(msgspec.Struct, frozen=True, kw_only=True):
     resources: dict[str, Any]
     sources: dict[str, Source]
     tasks: int
+    notes: dict[str, str] = {}
+    not_applied: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, role: Any, sandbox: Sandbox) -> Shape:
+        shared = ("resources", "sources", "notes", "not_applied")
+        return cls(role=role, tasks=1, **{name: getattr(sandbox, name) for name in shared})
 
 
 def shapes_of(jobs: Iterable[Job]) -> list[Shape]:
-    groups: dict[tuple[Any, bytes], list[Sandbox]] = collections.defaultdict(list)
+    shapes: dict[bytes, Shape] = {}
+    counts: collections.Counter[bytes] = collections.Counter()
     for job in jobs:
         for role, sandbox in (("task", job.plan), ("verifier", job.plan.verifier)):
             if sandbox and job.attempt == 1:
-                key = msgspec.json.encode([sandbox.resources, sandbox.sources])
-                groups[role, key].append(sandbox)
-    return [
-        Shape(role=role, resources=alike[0].resources, sources=alike[0].sources, tasks=len(alike))
-        for (role, _), alike in groups.items()
-    ]
+                shape = Shape.of(role, sandbox)
+                shapes[key := msgspec.json.encode(shape)] = shape
+                counts[key] += 1
+    return [msgspec.structs.replace(shape, tasks=counts[key]) for key, shape in shapes.items()]
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +51,7 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     request: dict[str, Any]
     task_ids: list[str]
     resource_shapes: list[Shape]
+    conditions: Conditions
     warnings: list[str]
     versions: dict[str, str]
     machine: dict[str, Any]
@@ -61,6 +69,7 @@ class EnvironmentRecord(msgspec.Struct, frozen=True, kw_only=True):
     image: str | None
     image_digest: str | None
     open_seconds: float
+    granted: dict[str, Any] | None = None
 
 
 class StoredFile(msgspec.Struct, frozen=True):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import math
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
 
 from agentcompass.api import Tokens
+from agentcompass.results.conditions import Conditions
 from agentcompass.results.reader import Run
 from agentcompass.results.records import Shape, Usage
 
@@ -30,16 +32,25 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None
     provider: str
     resource_shapes: list[Shape]
+    conditions: Conditions
     tasks: int
+    k: int
+    attempt_strategy: str
+    attempts: int
+    """`tasks` times `k`. The next three add up to it."""
     scored: int
     errors: int
     unfinished: int
     score: float
-    """The mean over all tasks, with an unscored attempt as 0."""
+    """`mean_score` or `pass_at_k`, as `attempt_strategy` says."""
     score_interval: tuple[float, float]
     """Wilson's 95% interval, with each task as one draw."""
     score_ceiling: float
     """The score if every unscored attempt had scored 1."""
+    mean_score: float
+    """The mean over all attempts, with an unscored one as 0."""
+    pass_at_k: float
+    """The share of tasks with an attempt that scored 1."""
     causes: dict[str, int]
     flags: dict[str, int]
     model_calls: int
@@ -47,6 +58,11 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     cost_usd: float | None
     failures: list[Failure]
     warnings: list[str]
+
+    @property
+    def complete(self) -> bool:
+        """Whether every attempt was scored."""
+        return self.scored == self.attempts
 
 
 def wilson_interval(mean: float, count: int, z: float = 1.959964) -> tuple[float, float]:
@@ -57,8 +73,16 @@ def wilson_interval(mean: float, count: int, z: float = 1.959964) -> tuple[float
     return max(0.0, min(mean, centre - spread)), min(1.0, max(mean, centre + spread))
 
 
+def _aggregate(tasks: Collection[list[float]], k: int, strategy: str, unscored: float) -> float:
+    filled = [scores + [unscored] * (k - len(scores)) for scores in tasks]
+    if strategy == "pass":
+        return sum(1 in scores for scores in filled) / len(tasks)
+    return math.fsum(score for scores in filled for score in scores) / (len(tasks) * k)
+
+
 def summarize(run: Run) -> Summary:
-    scores, failures, usage = [], [], Usage()
+    scores: dict[str, list[float]] = {task_id: [] for task_id in run.info.task_ids}
+    failures, usage = [], Usage()
     causes: collections.Counter[str] = collections.Counter()
     flags: collections.Counter[str] = collections.Counter()
     digests: dict[str, set[str]] = collections.defaultdict(set)
@@ -66,7 +90,7 @@ def summarize(run: Run) -> Summary:
         if record.score is None:
             failures.append(Failure(record.task_id, record.attempt, record.cause, record.error))
         else:
-            scores.append(record.score)
+            scores.setdefault(record.task_id, []).append(record.score)
         causes.update([record.cause] if record.cause else [])
         flags.update(record.flags)
         usage.add(record.usage.model_calls, record.usage.tokens, record.usage.cost_usd)
@@ -80,8 +104,9 @@ def summarize(run: Run) -> Summary:
         if len(seen) > 1
     ]
     request: dict[str, Any] = run.info.request
-    tasks = len(run.info.task_ids)
-    score = math.fsum(scores) / tasks
+    tasks, k, scored = len(run.info.task_ids), run.k, sum(map(len, scores.values()))
+    strategy = request["execution"]["attempts"]["strategy"]
+    score = _aggregate(scores.values(), k, strategy, unscored=0)
     return Summary(
         run_id=run.info.run_id,
         path=str(run.path.absolute()),
@@ -90,13 +115,19 @@ def summarize(run: Run) -> Summary:
         model=request["model"] and request["model"]["id"],
         provider=request["environment"]["id"],
         resource_shapes=run.info.resource_shapes,
+        conditions=run.info.conditions,
         tasks=tasks,
-        scored=len(scores),
+        k=k,
+        attempt_strategy=strategy,
+        attempts=tasks * k,
+        scored=scored,
         errors=len(failures),
-        unfinished=tasks - len(scores) - len(failures),
+        unfinished=tasks * k - scored - len(failures),
         score=score,
         score_interval=wilson_interval(score, tasks),
-        score_ceiling=(math.fsum(scores) + tasks - len(scores)) / tasks,
+        score_ceiling=_aggregate(scores.values(), k, strategy, unscored=1),
+        mean_score=_aggregate(scores.values(), k, "avg", unscored=0),
+        pass_at_k=_aggregate(scores.values(), k, "pass", unscored=0),
         causes=dict(causes.most_common()),
         flags=dict(flags.most_common()),
         model_calls=usage.model_calls,

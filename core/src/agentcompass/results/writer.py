@@ -22,12 +22,14 @@ class StorageError(AgentCompassError):
     """The run folder cannot be written. That ends the run, and is no attempt's fault."""
 
 
-def new_run_path(runtime: Runtime) -> Path:
+def new_run_paths(runtime: Runtime, names: Iterable[str | None]) -> list[Path]:
+    """One path for each request. The name that a request has in a launch ends its run id."""
     run_id = runtime.run_id or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    path = Path(runtime.results_dir, runtime.run_name or "", run_id).expanduser()
-    if os.path.lexists(path):
+    group = Path(runtime.results_dir, runtime.run_name or "").expanduser()
+    paths = [group / (f"{run_id}-{name}" if name else run_id) for name in names]
+    for path in filter(os.path.lexists, paths):
         raise _exists(path)
-    return path
+    return paths
 
 
 def _exists(path: Path) -> InputError:

@@ -13,12 +13,14 @@ import msgspec
 from agentcompass.api import (
     AttemptError,
     Brief,
+    Environment,
     EnvironmentLost,
     EnvironmentRejected,
     HarnessCrashed,
     Lease,
     LimitReached,
     ModelUnavailable,
+    ProviderBusy,
     Sandbox,
     SetupFailed,
     Submission,
@@ -28,8 +30,7 @@ from agentcompass.api import (
     uninterrupted,
 )
 from agentcompass.planning.components import Components
-from agentcompass.planning.plan import Job
-from agentcompass.planning.sandboxes import variables
+from agentcompass.planning.plan import COLLECT_SECONDS, Job
 from agentcompass.results.records import EnvironmentRecord
 from agentcompass.running.coordinator import Coordinator
 from agentcompass.running.recorder import Recorder, guarded
@@ -37,13 +38,13 @@ from agentcompass.running.trajectory import RecordedChat, Trajectory
 from agentcompass.running.watched import WatchedEnvironment
 
 OPEN_SECONDS = 3600  # Long enough to pull a large image.
-COLLECT_SECONDS = 600
+OPEN_TRIES = 8
 CLOSE_SECONDS = 300
 
 
 class Attempt:
     def __init__(self, job: Job, parts: Components, run: Coordinator) -> None:
-        self._task, self._plan = job.task, job.plan
+        self._task, self._plan, self._variables = job.task, job.plan, job.variables
         self._parts = parts
         self._run = run
         self._record = Recorder(job, run)
@@ -86,8 +87,7 @@ class Attempt:
                 for flag in await self._parts.harness.run(brief, env, chat) or ():
                     self._record.flag(flag)
         except _OutOfTime as error:
-            if chat.never_answered:
-                raise ModelUnavailable(f"the model gave no reply in {seconds:g} s") from None
+            self._blame_a_silent_model(chat, seconds or 0)
             self._reach(LimitReached("agent_timeout", str(error)))
         except LimitReached as limit:
             self._reach(limit)
@@ -100,6 +100,16 @@ class Attempt:
         # A harness that swallows or disguises a fault must not turn it into a score.
         if fault := env.loss or chat.failure:
             raise fault
+
+    def _blame_a_silent_model(self, chat: RecordedChat, deadline: float) -> None:
+        silence = chat.unanswered_seconds
+        stalled = silence > max(deadline / 10, 3 * chat.slowest_reply)
+        if chat.never_answered or (stalled and silence > deadline / 2):
+            raise ModelUnavailable(
+                f"the model gave no reply in the last {silence:.0f} s of the rollout's {deadline:g}"
+            )
+        if stalled:
+            self._record.flag("model_stalled")
 
     def _reach(self, limit: LimitReached) -> None:
         log.info("the agent reached a limit", cause=limit.cause, reason=str(limit))
@@ -135,12 +145,9 @@ class Attempt:
     async def _open(
         self, sandbox: Sandbox, lease: Lease, role: Literal["task", "verifier"]
     ) -> WatchedEnvironment:
-        provider, task, started = self._parts.provider, self._task, time.monotonic()
-        needs = (role == "verifier" and task.verifier_needs) or task.needs
-        unmasked = variables(needs, provider.plugin.params)
-        sandbox = msgspec.structs.replace(sandbox, env_variables=unmasked)
-        async with guarded("opening the sandbox", EnvironmentRejected, OPEN_SECONDS):
-            opened = await provider.hooks.env_open(sandbox=sandbox, lease=lease)
+        unmasked = msgspec.structs.replace(sandbox, env_variables=self._variables[role])
+        opened, seconds = await self._insist_on(unmasked, lease)
+        async with guarded("opening the sandbox", EnvironmentRejected):
             env = WatchedEnvironment(opened, sandbox, self._record.note)
         self._record.detail.environments.append(
             EnvironmentRecord(
@@ -149,11 +156,28 @@ class Attempt:
                 workspace=env.workspace,
                 image=sandbox.image,
                 image_digest=env.image_digest,
-                open_seconds=round(time.monotonic() - started, 3),
+                granted=dict(env.granted) if env.granted else None,
+                open_seconds=round(seconds, 3),
             )
         )
         log.info("opened the sandbox", name=lease.name, workspace=env.workspace)
         return env
+
+    async def _insist_on(self, sandbox: Sandbox, lease: Lease) -> tuple[Environment, float]:
+        """The provider's environment, and how long the try that gave it took."""
+        tries = 0
+        while True:
+            await self._run.turn_to_open()
+            tries, started = tries + 1, time.monotonic()
+            try:
+                async with guarded("opening the sandbox", EnvironmentRejected, OPEN_SECONDS):
+                    env = await self._parts.provider.hooks.env_open(sandbox=sandbox, lease=lease)
+                return env, time.monotonic() - started
+            except ProviderBusy as busy:
+                if tries == OPEN_TRIES:
+                    raise
+                log.info(f"opening is tried again: {busy}", progress=True)
+                await asyncio.sleep(busy.pause(tries))
 
     async def _close(self, lease: Lease) -> None:
         async def close() -> None:

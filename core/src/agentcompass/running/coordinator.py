@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agentcompass.api import Event, Lease, Sandbox, log
-from agentcompass.planning.request import Runtime
+from agentcompass.planning.request import RunRequest
 from agentcompass.results.writer import Folder, RunFolder
+from agentcompass.running.limits import limits_of
 
 Observer = Callable[[Event], object]
 Console = Callable[[str], object]
 
 _LEVELS = {"debug": 0, "info": 1, "warning": 2, "error": 3, "critical": 3}
-_UNLISTED = {"timestamp", "level", "event", "progress", "output", "exception"}
+_UNLISTED = {"timestamp", "level", "event", "progress", "flag", "output", "exception"}
 
 
 def describe(entry: Mapping[str, Any]) -> str:
@@ -25,10 +26,16 @@ def describe(entry: Mapping[str, Any]) -> str:
 
 class Coordinator:
     def __init__(
-        self, folder: RunFolder, runtime: Runtime, observers: Sequence[Observer], console: Console
+        self,
+        folder: RunFolder,
+        request: RunRequest,
+        observers: Sequence[Observer],
+        console: Console,
     ) -> None:
         self.folder = folder
-        self._runtime = runtime
+        self.run_id = folder.path.name
+        self._runtime = request.runtime
+        self._openings = limits_of(request.environment.id).openings
         self._observers = list(observers)
         self._console = console
         self._owner = f"agentcompass-{secrets.token_hex(5)}"
@@ -37,12 +44,15 @@ class Coordinator:
         lease = Lease(
             name=f"{self._owner}-{secrets.token_hex(5)}",
             owner=self._owner,
-            run_id=self.folder.path.name,
+            run_id=self.run_id,
             provider=sandbox.provider,
             workspace=sandbox.workspace,
         )
         self.folder.write_lease(lease)
         return lease
+
+    async def turn_to_open(self) -> None:
+        await self._openings.wait()
 
     def release(self, lease: Lease) -> None:
         self.folder.drop_lease(lease)

@@ -13,6 +13,7 @@ from agentcompass.api import (
     Activity,
     AttemptError,
     AttemptFinished,
+    DiedOfMemory,
     Forfeit,
     Grade,
     LimitReached,
@@ -77,7 +78,11 @@ class Recorder:
             except Forfeit as forfeit:
                 self.grade(Grade(0.0, flags=(forfeit.flag,)))
             except AttemptError as error:
-                self._fail(error.cause, str(error))
+                if isinstance(error, DiedOfMemory) and "rollout" in detail.phases:
+                    self.note("out_of_memory")
+                    self.grade(Grade(0.0, flags=("sandbox_died",)))
+                else:
+                    self._fail(error.cause, str(error))
             except asyncio.CancelledError:
                 if detail.score is None:
                     self._fail(None, "the run was stopped before this attempt finished")
@@ -93,7 +98,9 @@ class Recorder:
         """A phase that is entered again, as `close` is for a fresh verifier, adds up."""
         phase = self.detail.phases.setdefault(name, PhaseRecord(now()))
         self._phase, started = name, time.monotonic()
-        self._run.emit(PhaseStarted(self.detail.task_id, self.detail.attempt, name))
+        self._run.emit(
+            PhaseStarted(self._run.run_id, self.detail.task_id, self.detail.attempt, name)
+        )
         log.info(f"{name} started")
         try:
             yield
@@ -121,6 +128,8 @@ class Recorder:
             self.detail.flags.append(flag)
 
     def submit(self, submission: Submission) -> None:
+        if any(self.folder.redactor.data(f.data) != f.data for f in submission.files.values()):
+            self.flag("submission_masked")
         self.detail.submission = self.folder.write_submission(submission)
 
     def grade(self, grade: Grade) -> None:
@@ -135,12 +144,14 @@ class Recorder:
         self.detail.cause, self.detail.error = cause, self.folder.redactor.text(message)
 
     def _announce(self) -> None:
-        fields = AttemptFinished.__struct_fields__
-        self._run.emit(AttemptFinished(*(getattr(self.detail, name) for name in fields)))
+        values = (getattr(self.detail, name) for name in AttemptFinished.__struct_fields__[1:])
+        self._run.emit(AttemptFinished(self._run.run_id, *values))
 
     def _log(self, entry: Mapping[str, Any]) -> None:
         detail = self.detail
         self._run.write_log(entry, self.folder, f"logs/{self._phase}.log", detail.task_id)
+        if entry.get("flag"):
+            self.flag(entry["flag"])
         if entry.get("progress"):
             text = self.folder.redactor.text(describe(entry))
-            self._run.emit(Activity(detail.task_id, detail.attempt, text))
+            self._run.emit(Activity(self._run.run_id, detail.task_id, detail.attempt, text))

@@ -1,15 +1,11 @@
-"""The life of one run."""
+"""The life of one run, or of several under shared limits."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import functools
-import os
-import platform
 from collections.abc import Iterator, Sequence
-from importlib import metadata
-from pathlib import Path
 
 import pluggy
 
@@ -17,73 +13,122 @@ from agentcompass import registry
 from agentcompass.api import Event, InputError, RunFinished, RunStarted, log
 from agentcompass.api.logs import logging_to
 from agentcompass.hookspecs import ObserverHooks
-from agentcompass.planning.components import Components
-from agentcompass.planning.plan import Job
-from agentcompass.planning.planner import warnings_of
-from agentcompass.planning.secrets import Redactor, publishable
+from agentcompass.planning.launch import about_request
+from agentcompass.planning.planner import PlannedRun
 from agentcompass.results.reader import Run
-from agentcompass.results.records import FORMAT_VERSION, RunInfo, shapes_of
+from agentcompass.results.records import RunInfo
 from agentcompass.results.summary import Summary, summarize
-from agentcompass.results.writer import RunFolder, StorageError
+from agentcompass.results.writer import RunFolder, StorageError, new_run_paths
+from agentcompass.running import sizing
 from agentcompass.running.attempt import Attempt
 from agentcompass.running.coordinator import Console, Coordinator, Observer
-from agentcompass.running.recorder import now
+from agentcompass.running.info import run_info
+from agentcompass.running.limits import Gate, imposing, limits_of
 
 
-async def execute(
-    parts: Components,
-    jobs: Sequence[Job],
-    path: Path,
-    *,
-    observers: Sequence[Observer] = (),
-    console: Console,
-) -> Summary:
-    """Run the jobs into a new folder. If cancelled, close every sandbox and still sum up."""
-    request = parts.request
-    async with contextlib.AsyncExitStack() as stack:
-        for entry, plugin in parts:
-            stack.push_async_callback(plugin.stop)
-            with entry.answering_for("starting it"):
-                await plugin.start()
+class Batch:
+    """Runs that start together. `task_concurrency` bounds them all; each may have a lower one."""
 
-        info = _run_info(parts, jobs, path)
-        folder = RunFolder(path, Redactor.of(request), info.task_ids)
-        folder.write_json("run_info.json", info)
-        run = Coordinator(folder, request.runtime, [*observers, *_plugged_in(console)], console)
-        stack.enter_context(logging_to(lambda entry: run.write_log(entry, folder, "run.log", "")))
-        log.info("the run started", attempts=len(jobs))
-        for warning in info.warnings:
-            log.warning(warning)
-        run.emit(RunStarted(info.run_id, str(path), len(jobs)))
+    def __init__(self, runs: Sequence[PlannedRun], task_concurrency: int | None = None) -> None:
+        self._runs = runs
+        self._shared = task_concurrency
+        self.runtime = runs[0].parts.request.runtime
+        self._paths = new_run_paths(self.runtime, [run.name for run in runs])
+        self._summaries: dict[int, Summary] = {}
+
+    @property
+    def summaries(self) -> list[Summary]:
+        """Of the runs that began, also after a cancellation."""
+        return [self._summaries[index] for index in sorted(self._summaries)]
+
+    async def execute(self, observers: Sequence[Observer], console: Console) -> None:
+        """If cancelled, close every sandbox and still sum up."""
+        async with contextlib.AsyncExitStack() as stack:
+            for run in self._runs:
+                await _start(run, stack)
+            stack.enter_context(imposing(self.runtime))
+            shared, own = self._concurrency()
+            infos = list(self._infos(shared, own))
+            observers, slots = [*observers, *_plugged_in(console)], Gate(shared)
+            coordinators = []
+            for run, path, info in zip(self._runs, self._paths, infos, strict=True):
+                folder = RunFolder(path, run.parts.redactor, info.task_ids)
+                folder.write_json("run_info.json", info)
+                coordinators.append(Coordinator(folder, run.parts.request, observers, console))
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for index, coordinator in enumerate(coordinators):
+                        group.create_task(
+                            self._run(index, coordinator, infos[index], own[index], slots)
+                        )
+            except* StorageError as errors:
+                raise _first(errors) from None
+
+    def _concurrency(self) -> tuple[int, list[int]]:
+        wishes = [
+            run.parts.request.execution.task_concurrency or sizing.default_concurrency(run)
+            for run in self._runs
+        ]
+        shared = self._shared or max(wishes)
+        return shared, [min(wish, shared) for wish in wishes]
+
+    def _infos(self, shared: int, own: list[int]) -> Iterator[RunInfo]:
+        sized = list(zip(self._runs, own, strict=True))
+        for (run, concurrency), path in zip(sized, self._paths, strict=True):
+            provider = run.parts.provider.id
+            overload = sizing.overload(
+                [p for p in sized if p[0].parts.provider.id == provider], shared
+            )
+            yield run_info(run, path.name, concurrency, [*run.warnings, *filter(None, [overload])])
+
+    async def _run(
+        self, index: int, coordinator: Coordinator, info: RunInfo, concurrency: int, slots: Gate
+    ) -> None:
+        run, folder, path = self._runs[index], coordinator.folder, str(self._paths[index])
+        waiting, provider = iter(run.jobs), limits_of(run.parts.provider.id)
+
+        async def work() -> None:
+            for job in waiting:
+                # The provider's turn first: a run that waits for it must not hold a shared slot.
+                async with provider.attempts.turn(), slots.turn():
+                    await Attempt(job, run.parts, coordinator).run()
+
+        with logging_to(
+            lambda entry: coordinator.write_log(entry, folder, "run.log", run.name or "")
+        ):
+            log.info("the run started", attempts=len(run.jobs), concurrency=concurrency)
+            for warning in info.warnings:
+                log.warning(warning)
+            coordinator.emit(RunStarted(info.run_id, path, len(run.jobs)))
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for _ in range(min(concurrency, len(run.jobs))):
+                        group.create_task(work())
+            finally:
+                coordinator.emit(RunFinished(info.run_id, path))
+                self._summaries[index] = _sum_up(run, folder)
+
+
+async def _start(run: PlannedRun, stack: contextlib.AsyncExitStack) -> None:
+    for entry, plugin in run.parts:
+        stack.push_async_callback(plugin.stop)
         try:
-            await _schedule(jobs, parts, run)
-        finally:
-            run.emit(RunFinished(info.run_id, str(path)))
-            summary = _sum_up(parts, folder)
-        return summary
+            with about_request(run.name), entry.answering_for("starting it"):
+                await plugin.start()
+        except InputError as error:
+            raise InputError(run.parts.redactor.text(error.message), error.hint) from None
 
 
-async def _schedule(jobs: Sequence[Job], parts: Components, run: Coordinator) -> None:
-    waiting = iter(jobs)
-
-    async def work() -> None:
-        for job in waiting:
-            await Attempt(job, parts, run).run()
-
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(parts.request.execution.task_concurrency, len(jobs))):
-                group.create_task(work())
-    except* StorageError as errors:
-        raise errors.exceptions[0] from None
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-def _sum_up(parts: Components, folder: RunFolder) -> Summary:
+def _sum_up(run: PlannedRun, folder: RunFolder) -> Summary:
     stored = Run(folder.path)
     summary = summarize(stored)
     folder.write_json("summary.json", summary)
     try:
-        exports = parts.benchmark.export(summary.model or summary.harness, stored.submissions())
+        exports = run.parts.benchmark.export(summary.model or summary.harness, stored.submissions())
     except Exception as error:
         log.error(f"{summary.benchmark} could not export its files: {error!r}", exc_info=True)
         exports = {}
@@ -91,32 +136,6 @@ def _sum_up(parts: Components, folder: RunFolder) -> Summary:
         folder.write_bytes(name, data)
     log.info("the run ended", score=summary.score, scored=summary.scored, errors=summary.errors)
     return summary
-
-
-def _run_info(parts: Components, jobs: Sequence[Job], path: Path) -> RunInfo:
-    versions = {"agentcompass-core": metadata.version("agentcompass-core")}
-    for entry, plugin in parts:
-        versions[entry.distribution] = entry.version
-        with entry.answering_for("looking up its libraries"):
-            versions |= {name: metadata.version(name) for name in plugin.libraries}
-    return RunInfo(
-        format_version=FORMAT_VERSION,
-        run_id=path.name,
-        created_at=now(),
-        request=publishable(parts.request),
-        task_ids=list(dict.fromkeys(job.task.id for job in jobs)),
-        resource_shapes=shapes_of(jobs),
-        warnings=warnings_of(parts, jobs),
-        versions=versions,
-        machine={
-            "system": platform.system(),
-            "release": platform.release(),
-            "architecture": platform.machine(),
-            "python": platform.python_version(),
-            "cpus": os.cpu_count(),
-            "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-        },
-    )
 
 
 def _plugged_in(console: Console) -> Iterator[Observer]:

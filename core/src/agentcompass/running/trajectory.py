@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from agentcompass.api import (
     Command,
     ExecResult,
     HarnessCrashed,
+    LimitReached,
     Message,
     Model,
     ModelUnavailable,
@@ -86,10 +88,17 @@ class RecordedChat:
         self._conversation: list[Message] = []
         self.failure: ModelUnavailable | None = None
         """Why the latest call failed, if it did."""
+        self.unanswered_seconds = 0.0
+        """How long the call had taken that was cancelled, if one was."""
 
     @property
     def never_answered(self) -> bool:
         return bool(self._conversation) and not self._usage.model_calls
+
+    @property
+    def slowest_reply(self) -> float:
+        replies = (step for step in self._trajectory.steps if isinstance(step, ReplyStep))
+        return max((reply.seconds for reply in replies), default=0.0)
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
         if self._model is None:
@@ -101,6 +110,18 @@ class RecordedChat:
                 reply = await self._model.complete(messages, tools)
         except ModelUnavailable as error:
             self.failure = error
+            raise
+        except LimitReached as limit:
+            if not self.never_answered:
+                raise
+            # The agent has written nothing yet, so this is how the model is served or called.
+            self.failure = ModelUnavailable(
+                f"the very first prompt does not fit: {str(limit).rstrip('.')}. Lower "
+                '"max_tokens" in --model-params, or serve a longer context.'
+            )
+            raise self.failure from None
+        except asyncio.CancelledError:
+            self.unanswered_seconds = time.monotonic() - started
             raise
         self.failure = None
         seconds = round(time.monotonic() - started, 3)

@@ -29,6 +29,7 @@ class WatchedEnvironment(Environment):
     def __init__(self, inner: Environment, sandbox: Sandbox, note: Callable[[str], None]) -> None:
         self.workspace = inner.workspace
         self.image_digest = inner.image_digest
+        self.granted = inner.granted
         self.trajectory: Trajectory | None = None
         """Set while the harness has the environment."""
         self.loss: EnvironmentLost | None = None

@@ -173,6 +173,14 @@ class EnvironmentConformance:
             with pytest.raises(OSError, match=path[:4]):
                 box.write(path, b"")
 
+    def test_commands_still_run_after_the_workspace_is_deleted(self, box: Box) -> None:
+        box.exec('touch file; rm -rf "$PWD"')
+        assert box.exec("pwd; ls").text == f"{box.env.workspace}\n"
+
+    def test_reopening_a_stream_loses_nothing(self, box: Box) -> None:
+        result = box.exec("echo one; echo two > /dev/stdout; echo three")
+        assert result.stdout in (b"one\ntwo\nthree\n", b"one\nthree\n")  # Not all may reopen it.
+
     def test_sandboxes_do_not_share_a_workspace(self, rig: Rig) -> None:
         first, second = rig.open(), rig.open()
         first.write("mine", b"")

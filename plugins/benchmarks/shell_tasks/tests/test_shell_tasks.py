@@ -80,6 +80,20 @@ def test_a_fresh_verifier_gets_the_setup_and_the_artifacts_alone(run_tasks, arti
     assert run.file("t", "submission/out/tool").read_text() == "exit 0\n"
 
 
+def test_a_zero_that_may_be_the_scripts_own_fault_is_flagged(run_tasks):
+    rows = [
+        {"id": id, "verify": script} for id, script in enumerate(["if :; then", "pytestx", "false"])
+    ]
+    assert run_tasks("noop", *rows).json["flags"] == {"verifier_suspect": 2}
+
+
+def test_a_submission_that_is_not_stored_whole_is_flagged(run_tasks):
+    row = {"solution": "echo $DB_PASS > plain; ln -s plain link", "artifacts": "."}
+    run = run_tasks("oracle", row, env_params={"env_variables": {"DB_PASS": "open-sesame"}})
+    assert run.detail("t")["flags"] == ["submission_incomplete", "submission_masked"]
+    assert [path.read_text() for path in run.file("t", "submission").iterdir()] == ["***\n"]
+
+
 def test_what_cannot_run_is_refused(run_tasks):
     assert run_tasks("noop", {}, env_params=FRESH).refused('task "t"', "artifacts")
     assert run_tasks("oracle", {}).refused('task "t"', "no reference solution")

@@ -38,6 +38,7 @@ def test_no_evidence_is_never_a_pass():
 
 def test_tests_that_ran_out_of_memory_are_scored():
     assert verdict(log("Killed", 137), oom_killed=True).score == 0
+    assert verdict(log("OSError: Cannot allocate memory", 1)).score == 0
 
 
 @pytest.mark.parametrize(

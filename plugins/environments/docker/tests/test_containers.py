@@ -74,7 +74,6 @@ def test_gpus_means_what_the_docker_command_means(engine, image, flag):
     [
         ({"gpus": "device=no-such-gpu"}, "GPU runtime"),
         ({"storage_opt": {"size": "20g", "no-such-option": "1"}}, "(?i)storage.opt|option"),
-        ({"cpus": 9999}, 'Lower "cpus"'),
         ({"user": "nobody-here"}, "nobody-here"),
         ({"mounts": ["./missing:/x"]}, "does not exist"),
     ],
@@ -82,6 +81,13 @@ def test_gpus_means_what_the_docker_command_means(engine, image, flag):
 def test_the_engines_refusal_is_passed_on(rig, engine, params, words):
     with rig(**params) as opened, pytest.raises(EnvironmentRejected, match=words):
         opened.open()
+
+
+def test_more_cpus_than_the_engine_has(run_tasks, image):
+    row = {"image": image("test-sh")}
+    assert run_tasks("noop", row, env="docker", env_params={"cpus": 9999}).refused('Lower "cpus"')
+    detail = run_tasks("noop", row | {"cpus": 9999}, env="docker").detail("t")
+    assert (detail["cause"], 'Lower "cpus"' in detail["error"]) == ("environment_rejected", True)
 
 
 def test_an_image_with_nothing_but_sh(rig):
@@ -118,6 +124,13 @@ def test_a_kill_for_memory_is_seen_and_a_status_of_137_is_not_one(rig):
 def test_an_attempt_that_runs_out_of_memory_is_scored(run_tasks, image):
     row = {"image": image("test-debian"), "memory": "64m", "solution": f"{HOG} && touch f"}
     run = run_tasks("oracle", row | {"verify": "test -e f"}, env="docker")
+    assert (run.status, run.json["score"], run.json["causes"]) == (0, 0, {"out_of_memory": 1})
+
+
+def test_a_container_that_its_memory_limit_ends_is_scored(run_tasks, image):
+    row = {"image": image("test-debian"), "memory": "32m", "verify": "false"}
+    fill = {"solution": "head -c 100000000 /dev/zero > /dev/shm/fill"}
+    run = run_tasks("oracle", row | fill, env="docker", env_params={"shm_size": "1g"})
     assert (run.status, run.json["score"], run.json["causes"]) == (0, 0, {"out_of_memory": 1})
 
 

@@ -56,7 +56,9 @@ def test_commands_get_no_secret_of_the_driver(monkeypatch):
 
 def test_closing_ends_every_service():
     with Rig("host_process", {}) as rig:
-        script = "sleep 600 & echo $!; setsid sleep 600 & echo $!; env -i /bin/sleep 600 & echo $!"
+        script = (
+            "sleep 600 & echo $!; setsid sleep 600 & echo $!; (env -i setsid sleep 600 & echo $!)"
+        )
         services = [psutil.Process(int(pid)) for pid in rig.open().exec(script).stdout.split()]
     assert not psutil.wait_procs(services, timeout=30)[1]
 

@@ -63,18 +63,18 @@ def test_unusable_replies_are_scored_and_paid_for(agent):
     chatter = [Turn(content="I would rather talk.")]
     run = agent(chatter, {"verify": "false"})
     assert (run.status, run.json["flags"], len(run.requests)) == (0, {"unusable_replies": 1}, 3)
+    assert agent([Turn([["ls", "-l"]])]).json["flags"] == {"unusable_replies": 1}
     run = agent(chatter, model_params=PRICE, harness_params={"cost_limit": 1.5})
     assert (run.json["causes"], run.json["cost_usd"]) == ({"cost_limit": 1}, 2)
 
 
 def test_the_agent_is_told_what_befell_its_command(agent):
-    commands = ["echo early; sleep 600", "yes | head -c 3000000", ["ls"], "printf '\\377'"]
+    commands = ["echo early; sleep 600", "yes | head -c 3000000", "printf '\\377'"]
     run = agent([*(Turn([c]) for c in commands), SUBMIT], harness_params={"command_timeout": 2})
     assert observation(run, 1)["output"] == "early\n"
     assert "timed out after 2 seconds" in observation(run, 1)["exception_info"]
     assert "middle was cut" in observation(run, 2)["exception_info"]
-    assert "not text" in observation(run, 3)["exception_info"]
-    assert observation(run, 4)["output"] == "\ufffd"
+    assert observation(run, 3)["output"] == "\ufffd"
     assert run.json["causes"] == {}
 
 
@@ -87,9 +87,14 @@ def test_the_deadline_stops_the_agent_before_grading(agent):
     assert run.steps("t", "command")[-1]["exit_code"] is None
 
 
-def test_a_model_that_never_answers_is_no_failure_of_the_agent(agent):
+@pytest.mark.parametrize("replies", [0, 1])
+def test_a_model_that_falls_silent_is_no_failure_of_the_agent(agent, replies):
     released = threading.Event()
-    run = agent(lambda request: released.wait() and None, {"timeout_seconds": 2})
+
+    def answer(request):
+        return Turn(["true"]) if request.turn < replies else released.wait() and None
+
+    run = agent(answer, {"timeout_seconds": 5})
     released.set()
     assert (run.status, run.json["causes"]) == (1, {"model_unavailable": 1})
 
@@ -101,3 +106,5 @@ def test_an_endpoints_fault_is_an_error_and_a_full_context_is_not(agent):
     assert len(run.steps("t", "reply")) == 1
     run = agent([Turn(["true"]), Raw(400, {"error": {"code": "context_length_exceeded"}})])
     assert (run.status, run.json["score"], run.json["causes"]) == (0, 1, {"context_limit": 1})
+    run = agent([Raw(400, {"error": {"code": "context_length_exceeded"}})])
+    assert (run.status, "max_tokens" in run.detail("t")["error"]) == (1, True)

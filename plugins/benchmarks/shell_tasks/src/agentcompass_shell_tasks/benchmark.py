@@ -64,7 +64,10 @@ class ScriptBenchmark(Benchmark):
 
     async def grade(self, task: Task[Scripts], submission: Submission, env: Environment) -> Grade:
         result = await _run(env, "the verify script", task.data.verify)
-        return Grade(float(result.ok))
+        # Either can be the agent's doing too, as when it never wrote the program under test.
+        unparsed = result.exit_code == 2 and b"syntax error" in result.stdout.lower()
+        suspect = unparsed or result.exit_code in (126, 127)
+        return Grade(float(result.ok), flags=("verifier_suspect",) * suspect)
 
 
 class ShellTasksParams(ScriptParams, frozen=True, kw_only=True):

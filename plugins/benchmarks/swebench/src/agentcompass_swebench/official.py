@@ -88,5 +88,5 @@ def _raise_if_broken(result: ExecResult) -> None:
         raise VerifierFailed(f"the image cannot start the test runner: {tests.strip()[:500]}")
     # Only the tests' own output counts: without a network, the install step always complains.
     reason, tier = signs.classify_text(tests) or (None, None)
-    if tier == signs.TIER_ENVIRONMENT:
+    if tier == signs.TIER_ENVIRONMENT and reason != "out_of_memory":  # That is part of the result.
         raise VerifierFailed(f"no test ran, and swebench blames the environment: {reason}")

@@ -16,12 +16,13 @@ from agentcompass.api import (
     log,
     uninterrupted,
 )
-from agentcompass_docker import flags, scripts
+from agentcompass_docker import flags, startup
 from agentcompass_docker.engine import CALL_SECONDS, Engine, EngineError, call
 from agentcompass_docker.environment import DockerEnvironment
 from agentcompass_docker.images import Images
 from agentcompass_docker.params import DockerParams, size_in_bytes, swap_in_bytes
 from agentcompass_docker.shell import Shell
+from agentcompass_sandboxes import labels_of
 
 DEFAULT_WORKSPACE = "/workspace"
 
@@ -53,6 +54,7 @@ class Containers:
         workspace = workspace or DEFAULT_WORKSPACE
         digest = next(iter(image.get("RepoDigests") or []), image["Id"]).rpartition("@")[2]
         env = self._open[lease.name] = DockerEnvironment(api, lease.name, workspace, digest)
+        env.limits_memory = "memory" in sandbox.resources
         config = self._config(sandbox, lease, image["Id"])
         try:
             # If this were abandoned, the container could appear after `remove` has looked.
@@ -111,11 +113,11 @@ class Containers:
             storage["size"] = str(size_in_bytes(storage["size"]))
         return {
             "Image": image_id,
-            "Entrypoint": ["sh", "-c", scripts.MAIN],
+            "Entrypoint": ["sh", "-c", startup.MAIN],
             "Cmd": [],
             "User": "" if params.user is None else str(params.user),
             "Env": [f"{name}={value}" for name, value in sandbox.env_variables.items()],
-            "Labels": {"agentcompass.run": lease.run_id, "agentcompass.owner": lease.owner},
+            "Labels": labels_of(lease),
             "Healthcheck": {"Test": ["NONE"]},
             # The dead man's switch: when the driver's connection closes, so does this stdin, the
             # main process ends, and the engine removes the container.
@@ -131,6 +133,8 @@ class Containers:
                 "NanoCpus": round(limits.get("cpus", 0) * 1e9),
                 "Memory": size_in_bytes(limits.get("memory")),
                 "MemorySwap": swap_in_bytes(limits.get("memory_swap")),
+                "MemoryReservation": size_in_bytes(limits.get("memory_reservation")),
+                "CpuShares": limits.get("cpu_shares"),
                 "ShmSize": size_in_bytes(limits.get("shm_size")),
                 "PidsLimit": limits.get("pids_limit"),
                 "StorageOpt": storage or None,

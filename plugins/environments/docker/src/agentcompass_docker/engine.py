@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -63,6 +64,16 @@ async def call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
         raise EngineError(str(error.explanation or error), error.status_code) from None
     except (docker.errors.DockerException, urllib3.exceptions.HTTPError, OSError) as error:
         raise EngineError(_root_cause(error)) from None
+
+
+async def died_of_memory(api: Any, container: str) -> bool:
+    """Whether the kernel has just killed for memory in a container that nobody stopped."""
+    now, chosen = int(time.time()), {"container": container, "event": ["oom", "kill"]}
+    try:
+        events = await call(lambda: list(api.events(now - 10, now + 1, chosen, decode=True)))
+    except EngineError:
+        return False
+    return {event["Action"] for event in events} == {"oom"}
 
 
 def _root_cause(error: BaseException) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import errno
-import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,15 +13,17 @@ from agentcompass.api import (
     MAX_FILE,
     PUBLIC,
     Command,
+    DiedOfMemory,
     Environment,
     EnvironmentLost,
     ExecResult,
     NetworkPolicy,
     uninterrupted,
 )
-from agentcompass_docker import archives, scripts
-from agentcompass_docker.engine import CALL_SECONDS, EngineError, call
+from agentcompass_docker import archives, startup
+from agentcompass_docker.engine import CALL_SECONDS, EngineError, call, died_of_memory
 from agentcompass_docker.shell import Exchange, Shell
+from agentcompass_sandboxes import scripts
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,12 +31,6 @@ T = TypeVar("T")
 _KILL_SECONDS = 30
 _KILLED = 137
 _MAX_SHELL_WRITE = 2**18
-_UNREADABLE = {
-    "missing": errno.ENOENT,
-    "folder": errno.EISDIR,
-    "special": errno.EINVAL,
-    "closed": errno.EACCES,
-}
 
 
 @dataclass
@@ -52,6 +47,8 @@ class _Worker:
 class DockerEnvironment(Environment):
     control: Shell | None = None
     """The main process's shell. It needs no new process, so it can kill even at the pids limit."""
+
+    limits_memory = False
 
     def __init__(self, api: Any, name: str, workspace: str, image_digest: str) -> None:
         self.workspace = workspace
@@ -76,8 +73,19 @@ class DockerEnvironment(Environment):
                 shell.close()
 
     async def execute(self, command: Command) -> ExecResult:
+        try:
+            return await self._execute(command)
+        except EnvironmentLost:
+            if self.limits_memory and await died_of_memory(self._api, self._name):
+                raise DiedOfMemory("the container is past its memory limit") from None
+            raise
+
+    async def _execute(self, command: Command) -> ExecResult:
         worker, mark = await self._acquire(), secrets.token_hex(8)
-        code = scripts.run(command, mark) + b"ac_status=$?; ac_find_holders; ac_count_oom"
+        code = (
+            scripts.run(command, mark, self.workspace)
+            + b"ac_status=$?; ac_find_holders; ac_count_oom"
+        )
         exchange = worker.shell.send(code, "$ac_status $ac_held $ac_oom", limit=command.max_output)
         try:
             await asyncio.wait([exchange.done], timeout=command.timeout)
@@ -107,9 +115,7 @@ class DockerEnvironment(Environment):
 
     async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
         path = self.resolve(path)
-        kind, _, _ = await self._probe(path)
-        if kind != "file":
-            raise OSError(_UNREADABLE[kind], os.strerror(_UNREADABLE[kind]), path)
+        (await self._probe(path)).check_readable(path)
         data: bytes | None
         status, data = await self._ask(scripts.read(path, max_bytes + 1), "$?", max_bytes + 1)
         if status != ["0"]:
@@ -120,17 +126,14 @@ class DockerEnvironment(Environment):
 
     async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
         path = self.resolve(path)
-        kind, room, above = await self._probe(path)
         # The engine writes as root, so the checks that the user would meet are made here.
-        if kind == "folder" or room != "open":
-            code = {"file": errno.ENOTDIR, "closed": errno.EACCES}.get(room, errno.EISDIR)
-            raise OSError(code, os.strerror(code), path)
+        (probe := await self._probe(path)).check_writable(path)
         if len(data) <= _MAX_SHELL_WRITE or path.startswith("/dev/"):
-            status, _ = await self._ask(scripts.write(path, data, executable), "$?")
+            status, _ = await self._ask(scripts.write(path, scripts.emit(data), executable), "$?")
             if status == ["0"]:
                 return
-        archive = archives.pack(above, path, self._owner, data, executable)
-        await self._call(self._api.put_archive, self._name, above, archive)
+        archive = archives.pack(probe.above, path, self._owner, data, executable)
+        await self._call(self._api.put_archive, self._name, probe.above, archive)
 
     async def set_network(self, policy: NetworkPolicy) -> None:
         details = await self._call(self._api.inspect_container, self._name)
@@ -159,7 +162,7 @@ class DockerEnvironment(Environment):
         shell = await Shell.over(await self._call(self._api.exec_start, created, socket=True))
         worker = _Worker(shell, pid=0)
         self._workers.append(worker)
-        exchange = shell.send(scripts.GREETING, "$$ $ac_uid $ac_gid")
+        exchange = shell.send(startup.GREETING, "$$ $ac_uid $ac_gid")
         if not (report := await self._answer(exchange)):
             said = b"".join(output.getvalue() for output in exchange.outputs())
             raise EnvironmentLost(
@@ -178,10 +181,8 @@ class DockerEnvironment(Environment):
                 return answer, exchange.outputs()[0].getvalue()
         raise EnvironmentLost("the container's shells keep ending")
 
-    async def _probe(self, path: str) -> tuple[str, str, str]:
-        _, output = await self._ask(scripts.probe(path), "")
-        kind, room, above = output.decode(errors="surrogateescape").split(" ", 2)
-        return kind, room, above
+    async def _probe(self, path: str) -> scripts.Probe:
+        return scripts.Probe.of((await self._ask(scripts.probe(path), ""))[1])
 
     async def _count_oom_kills(self) -> int:
         return int((await self._ask(b"ac_count_oom", "$ac_oom"))[0][0])

@@ -15,7 +15,17 @@ from agentcompass_docker import flags
 MIN_MEMORY = 6 * 2**20  # The engine's own floor.
 UNLIMITED = -1
 
-RESOURCE_FIELDS = ("cpus", "memory", "memory_swap", "storage_opt", "gpus", "shm_size", "pids_limit")
+RESOURCE_FIELDS = (
+    "cpus",
+    "memory",
+    "memory_swap",
+    "storage_opt",
+    "gpus",
+    "shm_size",
+    "pids_limit",
+    "memory_reservation",
+    "cpu_shares",
+)
 
 
 class DockerParams(EnvironmentParams, frozen=True, kw_only=True):
@@ -33,6 +43,14 @@ class DockerParams(EnvironmentParams, frozen=True, kw_only=True):
             description="Memory plus swap. Equal to `memory`: no swap. -1: unlimited swap. "
             "Unset: twice `memory`."
         ),
+    ] = None
+    memory_reservation: Annotated[
+        str | int | None,
+        Meta(description="A size that the kernel tries to leave a container when memory is short."),
+    ] = None
+    cpu_shares: Annotated[
+        Annotated[int, Meta(ge=2, le=262_144)] | None,
+        Meta(description="The container's weight when CPUs are short. Unset: 1024."),
     ] = None
     storage_opt: Annotated[
         dict[str, str] | None,
@@ -77,6 +95,10 @@ class DockerParams(EnvironmentParams, frozen=True, kw_only=True):
         "cpu": 'It calls that "cpus".',
         "gpu": 'It calls that "gpus".',
         "disk": 'It calls that "storage_opt", as in {"storage_opt": {"size": "20g"}}.',
+        "storage": 'It calls that "storage_opt", as in {"storage_opt": {"size": "20g"}}.',
+        "memory_mb": 'It calls that "memory", with a unit: "512m".',
+        "memory_gb": 'It calls that "memory", with a unit: "6g".',
+        "snapshot": 'It calls that "image".',
         "volumes": 'It calls that "mounts".',
         "resources": 'It takes "cpus", "memory", "storage_opt" and "gpus" at the top level.',
     }
@@ -108,6 +130,12 @@ class DockerParams(EnvironmentParams, frozen=True, kw_only=True):
             if self.memory in (UNLIMITED, str(UNLIMITED)):
                 raise ValueError("is -1. For no limit, leave the field out.")
             memory = size_in_bytes(self.memory, MIN_MEMORY)
+        with _field("memory_reservation"):
+            request = size_in_bytes(self.memory_reservation, MIN_MEMORY)
+            if request and memory and request > memory:
+                raise ValueError(
+                    f'is above "memory", the limit of {format_size(memory)}. Lower it.'
+                )
         with _field("memory_swap"):
             swap = swap_in_bytes(self.memory_swap)
             if swap is not None and memory is None:

@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from agentcompass.api import (
     NO_NETWORK,
-    PUBLIC,
     Environment,
+    InputError,
     Lease,
     NetworkPolicy,
     Normalized,
     Provider,
     Resources,
     Sandbox,
+    Size,
     Unsupported,
     format_size,
     hookimpl,
 )
 from agentcompass_docker.params import MIN_MEMORY, RESOURCE_FIELDS, DockerParams, size_in_bytes
+from agentcompass_sandboxes import refuse_allowlists
 
 if TYPE_CHECKING:
     from agentcompass_docker.containers import Containers
@@ -32,12 +34,26 @@ class Docker(Provider):
     libraries = ("docker",)
 
     _containers: Containers | None = None
+    _host: Size | None = None
 
     async def start(self) -> None:
         from agentcompass_docker.containers import Containers
         from agentcompass_docker.engine import Engine
 
-        self._containers = Containers(await Engine.connect(), self.params)
+        engine = await Engine.connect()
+        self._containers = Containers(engine, self.params)
+        self._host = Size(engine.info.get("NCPU"), engine.info.get("MemTotal"))
+        if self.params.cpus and self._host.cpus and self.params.cpus > self._host.cpus:
+            raise InputError(
+                f'"cpus" is {self.params.cpus:g}, and the Docker engine has {self._host.cpus}.',
+                hint='Lower "cpus", or use a larger machine.',
+            )
+
+    def host(self) -> Size | None:
+        return self._host
+
+    def footprint(self, sandbox: Sandbox) -> Size:
+        return Size(sandbox.resources.get("cpus"), size_in_bytes(sandbox.resources.get("memory")))
 
     async def stop(self) -> None:
         if self._containers:
@@ -49,19 +65,19 @@ class Docker(Provider):
             return _from_needs(layer)
         fields = {name: getattr(layer, name) for name in RESOURCE_FIELDS}
         fields = {name: value for name, value in fields.items() if value is not None}
-        if "cpus" in fields:
-            fields["cpus"] = _whole_if_possible(fields["cpus"])
-        memory = size_in_bytes(layer.memory)
-        return Normalized(fields, {"memory_swap": format_size(2 * memory)} if memory else {})
+        # What came with a task's or a recipe's limit must not outlive the user's override.
+        derived: dict[str, Any] = {}
+        if layer.cpus:
+            fields["cpus"] = _whole_if_possible(layer.cpus)
+            derived["cpu_shares"] = None
+        if memory := size_in_bytes(layer.memory):
+            derived |= {"memory_swap": format_size(2 * memory), "memory_reservation": None}
+        return Normalized(fields, derived)
 
     @hookimpl
     def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> None:
+        refuse_allowlists("docker", policies)
         for phase, policy in policies.items():
-            if policy not in (PUBLIC, NO_NETWORK):
-                raise Unsupported(
-                    f'docker cannot enforce the network policy "{policy.network_mode}" in '
-                    f'{phase}: it has "public" and "no-network".'
-                )
             if policy == NO_NETWORK and self.params.ports:
                 raise Unsupported(f'docker cannot publish "ports" with no network in {phase}.')
 
@@ -78,24 +94,31 @@ class Docker(Provider):
 
 def _from_needs(needs: Resources) -> Normalized:
     fields: dict[str, Any] = {}
-    warnings = []
     if needs.cpus:
         # Rounded first, or the float nearest to 0.07 would go up to 0.08.
-        fields["cpus"] = _whole_if_possible(
-            math.ceil(round(needs.cpus.limit * 100, 9)) / 100 or 0.01
-        )
+        hundredths = max(math.ceil(round(needs.cpus.limit * 100, 9)), 1)
+        fields["cpus"] = _whole_if_possible(hundredths / 100)
+        if needs.cpus.request < needs.cpus.limit:
+            fields["cpu_shares"] = min(max(math.ceil(needs.cpus.request * 1024), 2), 262_144)
     if needs.memory:
         # Swap would let a task use more than it states, and only on hosts that have some.
-        size = format_size(max(math.ceil(needs.memory.limit), MIN_MEMORY))
-        fields |= {"memory": size, "memory_swap": size}
+        fields["memory"] = fields["memory_swap"] = _memory(needs.memory.limit)
+        if needs.memory.request < needs.memory.limit:
+            fields["memory_reservation"] = _memory(needs.memory.request)
     if needs.gpus and needs.gpus.limit:
         fields["gpus"] = math.ceil(needs.gpus.limit)
-    if needs.disk:
-        warnings.append(
-            "docker does not take a task's stated disk as a limit, because most storage drivers "
-            'refuse one; "storage_opt" sets it'
-        )
-    return Normalized(fields, warnings=warnings)
+    if not needs.disk:
+        return Normalized(fields)
+    warning = (
+        "docker does not take a task's stated disk as a limit, because most storage drivers "
+        'refuse one; "storage_opt" sets it'
+    )
+    disk = format_size(math.ceil(needs.disk.limit))
+    return Normalized(fields, warnings=[warning], not_applied={"disk": disk})
+
+
+def _memory(size: float) -> str:
+    return format_size(max(math.ceil(size / 2**20) * 2**20, MIN_MEMORY))
 
 
 def _whole_if_possible(number: float) -> float:

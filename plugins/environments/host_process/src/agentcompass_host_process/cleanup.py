@@ -13,6 +13,7 @@ import signal
 import stat
 import sys
 import time
+import zlib
 from collections.abc import Set
 from pathlib import Path
 
@@ -22,11 +23,26 @@ MARKER = "AGENTCOMPASS_COMMAND"
 """Every command has this variable, and its value starts with the name of the lease."""
 
 
-def kill_tree(mark: str, sessions: Set[int]) -> None:
-    """Kill the processes that carry `mark` or are in `sessions`, and all their descendants."""
+def tags(owner: str, sandbox: int | None = None, command: int | None = None) -> range:
+    """The numbers that stand for one command, for all of a sandbox's, or for all of an owner's.
+
+    A daemon can drop its variables, its session and its parent, but it keeps its limits. So each
+    command also gets its number as its limit on file locks, which Linux stores and never enforces.
+    """
+    first = (2**25 | zlib.crc32(owner.encode()) % 2**25) << 36
+    if sandbox is None:
+        return range(first, first + 2**36)
+    first += sandbox % 2**20 << 16
+    if command is None:
+        return range(first, first + 2**16)
+    return range(first + command % 2**16, first + command % 2**16 + 1)
+
+
+def kill_tree(mark: str, tagged: range, sessions: Set[int]) -> None:
+    """Kill the processes that carry `mark` or a tag or are in `sessions`, and their descendants."""
     doomed: set[int] = set()
     # Stopped first, so that none can fork or lose its parent while the rest are looked for.
-    while found := _members(mark, sessions, doomed):
+    while found := _members(mark, tagged, sessions, doomed):
         _signal(found, signal.SIGSTOP)
         doomed |= found
     _signal(doomed, signal.SIGKILL)
@@ -35,7 +51,7 @@ def kill_tree(mark: str, sessions: Set[int]) -> None:
         time.sleep(0.005)
 
 
-def _members(mark: str, sessions: Set[int], known: Set[int]) -> set[int]:
+def _members(mark: str, tagged: range, sessions: Set[int], known: Set[int]) -> set[int]:
     found = set()
     for pid in set(psutil.pids()) - known - {os.getpid()}:
         with contextlib.suppress(psutil.Error, OSError):
@@ -46,6 +62,7 @@ def _members(mark: str, sessions: Set[int], known: Set[int]) -> set[int]:
             if (
                 session in sessions
                 or (known and (session in known or process.ppid() in known))
+                or (sys.platform == "linux" and process.rlimit(psutil.RLIMIT_LOCKS)[0] in tagged)
                 or process.environ().get(MARKER, "").startswith(mark)
             ):
                 found.add(pid)
@@ -65,12 +82,12 @@ def _alive(pid: int) -> bool:
         return False
 
 
-def remove(folder: Path, sessions: Set[int]) -> None:
+def remove(folder: Path, tagged: range, sessions: Set[int]) -> None:
     # Moved aside first: a command that is killed here then finds its sandbox gone, and says so.
     aside = folder.with_name(f"{folder.name}.closing")
     with contextlib.suppress(OSError):
         folder.rename(aside)
-    kill_tree(folder.name, sessions)
+    kill_tree(folder.name, tagged, sessions)
     _delete(aside)
     _delete(folder)
 
@@ -95,6 +112,6 @@ def _unlock(folder: Path) -> None:
 
 if __name__ == "__main__":
     root, owner = sys.argv[1:]
-    kill_tree(f"{owner}-", set())
+    kill_tree(f"{owner}-", tags(owner), set())
     for left in Path(root).glob(f"{owner}-*"):
         _delete(left)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import functools
 import itertools
 import os
 import shlex
@@ -23,14 +24,16 @@ from agentcompass.api import (
     in_thread,
     uninterrupted,
 )
-from agentcompass_host_process.cleanup import MARKER, kill_tree
+from agentcompass_host_process.cleanup import MARKER, kill_tree, tags
 from agentcompass_host_process.pipes import OutputPipe
 
 _MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
+_sandbox_numbers = itertools.count()
 
 
 class HostEnvironment(Environment):
-    def __init__(self, folder: Path, shell: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, shell: str, variables: Mapping[str, str], owner: str) -> None:
+        self.tags = functools.partial(tags, owner, next(_sandbox_numbers))
         self.workspace = str(folder)
         self._folder = folder
         self._shell = shell
@@ -48,16 +51,18 @@ class HostEnvironment(Environment):
                 return ExecResult(exit_code=1, stdout=complaint)
             return ExecResult(exit_code=1, stderr=complaint)
 
-        mark = f"{self._folder.name}/{next(self._numbers)}/"
+        number = next(self._numbers)
+        mark, tagged = f"{self._folder.name}/{number}/", self.tags(number)
+        tagging = b"ulimit -Sx %d 2>&-; " % tagged[0] if self._shell.endswith("bash") else b" "
         with _as_argument(command.script) as script:
-            process, pipes = await self._spawn(script, command, mark)
+            process, pipes = await self._spawn(tagging + script, command, mark)
             try:
                 await asyncio.wait_for(process.wait(), command.timeout)
             except TimeoutError:
                 pass
             finally:
                 if timed_out := process.returncode is None:
-                    await uninterrupted(self._kill(process, mark))
+                    await uninterrupted(self._kill(process, mark, tagged))
         outputs = [pipe.take() for pipe in pipes]
         self._forget_the_finished()
 
@@ -124,8 +129,8 @@ class HostEnvironment(Environment):
         self._sessions.add(process.pid)
         return process, pipes
 
-    async def _kill(self, process: asyncio.subprocess.Process, mark: str) -> None:
-        await in_thread(kill_tree, mark, {process.pid})
+    async def _kill(self, process: asyncio.subprocess.Process, mark: str, tagged: range) -> None:
+        await in_thread(kill_tree, mark, tagged, {process.pid})
         await process.wait()
 
     def _forget_the_finished(self) -> None:
@@ -141,7 +146,7 @@ class HostEnvironment(Environment):
 @contextlib.contextmanager
 def _as_argument(script: bytes) -> Iterator[bytes]:
     if len(script) <= _MAX_ARGUMENT:
-        yield b" " + script if script.startswith((b"-", b"+")) else script
+        yield script
         return
     with tempfile.NamedTemporaryFile(prefix="agentcompass-", suffix=".sh") as file:
         file.write(script)

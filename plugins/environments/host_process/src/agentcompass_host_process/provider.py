@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar
 
+import psutil
 from msgspec import Meta
 
 from agentcompass.api import (
@@ -27,7 +29,9 @@ from agentcompass.api import (
     Provider,
     Resources,
     Sandbox,
+    Size,
     Unsupported,
+    format_size,
     hookimpl,
     in_thread,
 )
@@ -76,6 +80,9 @@ class HostProcess(Provider):
     def workspace(self, needs: Needs) -> str:
         return str(self._root)
 
+    def host(self) -> Size:
+        return Size(_cores(), psutil.virtual_memory().total)
+
     async def start(self) -> None:
         cure = """Choose another folder: --env-params '{"workspace": "/tmp"}'"""
         if os.pathsep in str(self._root):
@@ -99,10 +106,11 @@ class HostProcess(Provider):
             return Normalized()
         if layer.gpus and layer.gpus.request:
             raise Unsupported("host_process cannot set a GPU aside, and one is needed.")
-        stated = [name for name in ("cpus", "memory", "disk") if getattr(layer, name)]
-        return Normalized(
-            warnings=[f"host_process does not enforce a task's stated {name}" for name in stated]
-        )
+        stated: dict[str, object] = {"cpus": layer.cpus.limit} if layer.cpus else {}
+        for name, amount in (("memory", layer.memory), ("disk", layer.disk)):
+            stated |= {name: format_size(math.ceil(amount.limit))} if amount else {}
+        warnings = [f"host_process does not enforce a task's stated {name}" for name in stated]
+        return Normalized(warnings=warnings, not_applied=stated)
 
     @hookimpl
     def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> None:
@@ -122,14 +130,15 @@ class HostProcess(Provider):
         except OSError as error:
             raise EnvironmentRejected(f"cannot create {folder}: {error.strerror}") from None
         variables = command_variables(folder, sandbox.env_variables)
-        env = self._open[lease.name] = HostEnvironment(folder, self._shell, variables)
+        env = self._open[lease.name] = HostEnvironment(folder, self._shell, variables, lease.owner)
         return env
 
     @hookimpl
     async def env_close(self, lease: Lease) -> None:
         env = self._open.get(lease.name)
         try:
-            await in_thread(cleanup.remove, self._folder(lease), env.close() if env else set())
+            tagged, sessions = (env.tags(), env.close()) if env else (range(0), set())
+            await in_thread(cleanup.remove, self._folder(lease), tagged, sessions)
         finally:
             if env:
                 env.release()
@@ -154,3 +163,8 @@ class HostProcess(Provider):
                 cwd="/",
                 start_new_session=True,
             )
+
+
+def _cores() -> int:
+    """A cluster's scheduler gives a job only some of a machine's cores."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

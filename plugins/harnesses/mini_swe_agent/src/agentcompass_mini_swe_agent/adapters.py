@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -9,12 +11,20 @@ from typing import Any
 from minisweagent.exceptions import FormatError, Submitted
 from minisweagent.models.utils import actions_toolcall
 
-from agentcompass.api import Chat, Environment, ExecResult, Message, Tool
+from agentcompass.api import Chat, Environment, ExecResult, Message, Tool, ToolCall
 from agentcompass_mini_swe_agent.bridge import Bridge
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
 _BASH = Tool(**actions_toolcall.BASH_TOOL["function"])
+
+
+def _for_the_parser(call: ToolCall) -> SimpleNamespace:
+    """The package takes any value for a command. One that is not text counts as missing."""
+    with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
+        if not isinstance(json.loads(call.arguments)["command"], str):
+            call = ToolCall(call.id, call.name, "{}")
+    return SimpleNamespace(id=call.id, function=call)
 
 
 class ModelAdapter:
@@ -30,7 +40,7 @@ class ModelAdapter:
         cost = reply.cost_usd or 0.0
         try:
             actions = actions_toolcall.parse_toolcall_actions(
-                [SimpleNamespace(id=call.id, function=call) for call in reply.message.tool_calls],
+                [_for_the_parser(call) for call in reply.message.tool_calls],
                 format_error_template=self._templates["format_error_template"],
                 template_kwargs={"finish_reason": reply.finish_reason},
             )
@@ -80,8 +90,7 @@ class EnvironmentAdapter:
         self._timeout = timeout
 
     def execute(self, action: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(command := action["command"], str):
-            return {"output": "", "returncode": -1, "exception_info": "The command is not text."}
+        command = action["command"]
         result = self._bridge.wait_for(
             lambda: self._env.exec(
                 command, env=self._variables, timeout=self._timeout, merge_stderr=True

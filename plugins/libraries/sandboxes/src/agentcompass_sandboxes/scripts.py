@@ -1,28 +1,31 @@
-"""The shell code that runs in containers. But for `read` and `write`, it needs only builtins."""
+"""Shell code for a sandbox. But for `read` and `write`, it needs no program beside `sh`."""
 
 from __future__ import annotations
 
+import errno
+import os
 import posixpath
 import re
+from typing import NamedTuple
 
 from agentcompass.api import Command
 
 MARKER = "AGENTCOMPASS_COMMAND"
 _MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
 _UNSAFE_FOR_PRINTF = re.compile(rb"[^\n -~]|['%\\]|\A-")
+_UNREADABLE = {
+    "missing": errno.ENOENT,
+    "folder": errno.EISDIR,
+    "special": errno.EINVAL,
+    "closed": errno.EACCES,
+}
 
-# Process 1, which no signal from inside can kill. It reaps orphans while it waits for the control
-# shell, restarts that if an agent kills it, and ends when stdin closes.
-MAIN = "until sh; do :; done"
-
-# The first thing that a kept shell reads. Its own complaints go nowhere; 3 is the real stderr.
-GREETING = rb"""
+# What `run` needs of the shell that it is given to, beside descriptor 3 for the command's stderr.
+PREAMBLE = rb"""
 trap : HUP INT QUIT TERM USR1 USR2 ALRM
-exec 3>&2 2>/dev/null
 ac_shell=sh; command -v bash >/dev/null && ac_shell=bash
 ac_path=$(command -v $ac_shell)
 ac_setsid=$(command -v setsid)
-ac_seen=' '
 
 # Sets ac_oom to the number of processes that the kernel has killed for memory.
 ac_count_oom() {
@@ -34,27 +37,6 @@ ac_count_oom() {
     done < $ac_file
   done
 }
-
-# Sets ac_held to 1 if some process may still write to this shell's output. One that cannot be
-# inspected, or that vanished and may have left a child, counts as doing so.
-ac_find_holders() {
-  ac_held=0 ac_now=' '
-  for ac_proc in /proc/[0-9]*; do
-    ac_now="$ac_now$ac_proc "
-    case $ac_seen in *" $ac_proc "*) continue ;; esac
-    for ac_fd in $ac_proc/fd/*; do
-      if [ $ac_fd -ef /proc/$$/fd/1 ] || [ $ac_fd -ef /proc/$$/fd/3 ]; then ac_held=1; fi
-    done
-    [ -e $ac_proc/root ] || ac_held=1
-  done
-  [ $ac_held = 1 ] || ac_seen=$ac_now
-}
-
-for ac_proc in /proc/[0-9]*; do ac_seen="$ac_seen$ac_proc "; done
-ac_count_oom
-while read -r ac_key ac_value _; do
-  case $ac_key in Uid:) ac_uid=$ac_value ;; Gid:) ac_gid=$ac_value ;; esac
-done < /proc/$$/status
 """
 
 _KILL = r"""
@@ -85,7 +67,7 @@ def quote(value: str | bytes) -> bytes:
     return b"'" + data.replace(b"'", b"'\\''") + b"'"
 
 
-def run(command: Command, mark: str) -> bytes:
+def run(command: Command, mark: str, workspace: str) -> bytes:
     """Run a command in the foreground: a background job would inherit an ignored SIGINT."""
     variables = {**command.env, MARKER: mark}
     exports = b" ".join(quote(f"{name}={value}") for name, value in variables.items())
@@ -103,10 +85,12 @@ def run(command: Command, mark: str) -> bytes:
         exports,
         shell,
     )
+    if command.cwd == workspace:  # The agent may have deleted it, and must be able to go on.
+        steps = b"[ -d %b ] || mkdir -p %b; %b" % (quote(workspace), quote(workspace), steps)
     return b"%b( %b )\n" % (feed, steps)
 
 
-def kill(parent: int, mark: str) -> bytes:
+def kill(parent: int | str, mark: str) -> bytes:
     """Kill the descendants of `parent`, their sessions, and whatever carries the mark.
 
     Each is stopped first, so that none can fork or lose its parent while the rest are sought.
@@ -118,12 +102,16 @@ def read(path: str, most: int) -> bytes:
     return b"head -c %d < %b" % (most, quote(path))
 
 
-def write(path: str, data: bytes, executable: bool) -> bytes:
-    """The file is replaced, not opened: a link left there must not redirect the write."""
-    escaped = _UNSAFE_FOR_PRINTF.sub(lambda match: b"\\%03o" % match[0][0], data)
-    folder, file = quote(posixpath.dirname(path)), quote(path)
-    create = b"mkdir -p %b && rm -f %b && printf '%b' > %b" % (folder, file, escaped, file)
-    return create + b" && chmod %d %b" % (755 if executable else 644, file)
+def emit(data: bytes) -> bytes:
+    """A command that prints `data`."""
+    return b"printf '%b'" % _UNSAFE_FOR_PRINTF.sub(lambda match: b"\\%03o" % match[0][0], data)
+
+
+def write(path: str, source: bytes, executable: bool) -> bytes:
+    """Save what `source` prints. The file is replaced, so a link there cannot redirect it."""
+    folder, file, mode = quote(posixpath.dirname(path)), quote(path), 755 if executable else 644
+    create = b"mkdir -p %b && rm -f %b && %b > %b" % (folder, file, source, file)
+    return create + b" && chmod %d %b" % (mode, file)
 
 
 def probe(path: str) -> bytes:
@@ -144,3 +132,24 @@ else ac_room=closed; fi
 printf '%s %s %s' $ac_kind $ac_room "${ac_above:-/}"
 """
     )
+
+
+class Probe(NamedTuple):
+    """What `probe` printed."""
+
+    kind: str
+    room: str
+    above: str
+
+    @classmethod
+    def of(cls, output: bytes) -> Probe:
+        return cls(*output.decode(errors="surrogateescape").split(" ", 2))
+
+    def check_readable(self, path: str) -> None:
+        if code := _UNREADABLE.get(self.kind):
+            raise OSError(code, os.strerror(code), path)
+
+    def check_writable(self, path: str) -> None:
+        if self.kind == "folder" or self.room != "open":
+            code = {"file": errno.ENOTDIR, "closed": errno.EACCES}.get(self.room, errno.EISDIR)
+            raise OSError(code, os.strerror(code), path)

@@ -1,0 +1,45 @@
+"""`agentcompass launch`"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from agentcompass.cli.options import shared_options
+from agentcompass.display.terminal import say, show, show_json
+
+
+@click.command()
+@click.argument("file")
+@click.option("--dry-run", is_flag=True, help="Plan every request, and open nothing.")
+@shared_options
+@click.pass_context
+def launch(ctx: click.Context, /, file: str, dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """Start several runs under shared limits.
+
+    FILE is YAML, JSON or TOML, with `defaults` and a list of `requests`. None starts unless all
+    can. The exit status is as for `run`.
+    """
+    from agentcompass.cli.foreground import execute
+    from agentcompass.display.plans import plan_document, plan_table
+    from agentcompass.display.report import launch_report
+    from agentcompass.planning.launch import build_launch
+    from agentcompass.planning.planner import plan_run
+    from agentcompass.running.run import Batch
+
+    requests, concurrency = build_launch(file, **flags)
+    runs = [plan_run(request, say, name) for name, request in requests.items()]
+    batch = Batch(runs, concurrency)
+    if dry_run and as_json:
+        show_json({"requests": [{"name": run.name, **plan_document(run)} for run in runs]})
+    elif dry_run:
+        show("\n\n".join([*map(plan_table, runs), "Nothing was opened. To start, drop --dry-run."]))
+    else:
+        status = execute(batch)
+        summaries = dict(zip(requests, batch.summaries, strict=False))
+        if as_json:
+            show_json({"requests": [{"name": n, "summary": s} for n, s in summaries.items()]})
+        elif summaries:
+            show(launch_report(summaries))
+        ctx.exit(status)

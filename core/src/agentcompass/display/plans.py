@@ -1,0 +1,83 @@
+"""A plan as a table, with tasks of the same shape grouped, and as JSON."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from agentcompass.api import some
+from agentcompass.display import words
+from agentcompass.display.terminal import columns
+from agentcompass.planning.plan import Job, Plan
+from agentcompass.planning.planner import PlannedRun
+
+_Rows = tuple[tuple[str, str], ...]
+
+
+def plan_document(run: PlannedRun) -> dict[str, Any]:
+    tasks = [{"task_id": job.task.id, "plan": job.plan} for job in run.jobs if job.attempt == 1]
+    document = {"request": run.parts.stored_request(), "tasks": tasks, "warnings": run.warnings}
+    return dict(msgspec.json.decode(run.parts.redactor.json(document)))
+
+
+def plan_table(run: PlannedRun) -> str:
+    groups: dict[_Rows, list[Job]] = collections.defaultdict(list)
+    for job in run.jobs:
+        if job.attempt == 1:
+            groups[_shape(job.plan)].append(job)
+    rows = _heading(run)
+    for shape, alike in groups.items():
+        rows += [("", ""), *_tasks(alike), *shape]
+    warnings = "\n".join(f"Warning: {warning}" for warning in run.warnings)
+    return run.parts.redactor.text("\n\n".join(filter(None, [columns(rows), warnings])))
+
+
+def _heading(run: PlannedRun) -> list[tuple[str, str]]:
+    request, params = run.parts.request, run.parts.chosen_params()
+    attempts = request.execution.attempts
+    recipes = ", ".join(words.plugin(id, params.get(id, {})) for id in run.parts.recipes)
+    model = request.model and request.model.id
+    rows = [
+        ("Request", run.name),
+        ("Benchmark", words.plugin(request.benchmark.id, params["benchmark"])),
+        ("Harness", words.plugin(request.harness.id, params["harness"])),
+        ("Model", model and words.plugin(model, params["model"])),
+        ("Provider", request.environment.id),
+        ("Recipes", recipes),
+        (
+            "Attempts",
+            attempts.k > 1 and f"{attempts.k} at each task, scored by {attempts.strategy}",
+        ),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def _tasks(jobs: Sequence[Job]) -> list[tuple[str, str]]:
+    rows = [("Tasks", f"{len(jobs)}: {some((job.task.id for job in jobs), 3)}")]
+    plans = [job.plan for job in jobs if job.plan.image]
+    images = dict.fromkeys(f"{plan.image} ({plan.image_source})" for plan in plans)
+    return [*rows, ("Image", some(images, 1))] if images else rows
+
+
+def _shape(plan: Plan) -> _Rows:
+    verifier, network = ["the task's sandbox"], plan.network
+    if plan.verifier:
+        verifier = ["a fresh sandbox", *words.resources(plan.verifier)]
+        network = network | {"verification": plan.verifier.network["verification"]}
+        if plan.verifier.image != plan.image:
+            verifier.append(f"image={plan.verifier.image} ({plan.verifier.image_source})")
+    entries = {
+        "Workspace": [plan.workspace or "the image's"],
+        "Resources": words.resources(plan),
+        "Verifier": verifier,
+        "Network": [words.network(network)],
+        "Deadlines": [words.deadlines(plan.deadlines)],
+    }
+    return tuple(
+        ("" if index else label, line)
+        for label, lines in entries.items()
+        for index, line in enumerate(lines)
+    )

@@ -1,0 +1,155 @@
+"""A summary as a compact table: the conditions, the score, and what to do next."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from agentcompass.api import EnvironmentParams
+from agentcompass.api.validation import fields_of
+from agentcompass.display import words
+from agentcompass.display.terminal import columns, one_line
+from agentcompass.results.reader import Run
+from agentcompass.results.summary import Summary
+
+MAX_LISTED = 5
+MAX_TASK_ROWS = 50
+
+
+def report(summary: Summary, *, just_ran: bool = False) -> str:
+    """Right after a run, leave out the warnings and the tasks: its progress showed them."""
+    run = Run(Path(summary.path))
+    blocks = [columns([*_conditions(summary), *_results(summary)])]
+    if not just_ran and 0 < summary.attempts - summary.unfinished <= MAX_TASK_ROWS:
+        blocks.insert(0, _attempts(run))
+    if summary.failures:
+        blocks.append(_failures(summary))
+    shown = run.info.warnings if just_ran else []
+    if warnings := [f"Warning: {text}" for text in summary.warnings if text not in shown]:
+        blocks.append("\n".join(warnings))
+    if summary.failures:
+        first = summary.failures[0]
+        logs = _quoted(run.folder(first.task_id, first.attempt) / "logs")
+        blocks.append(f"Next: tail -n 20 {logs}/*.log")
+    elif just_ran:
+        blocks.append(f"Next: agentcompass summary {_quoted(run.path)}")
+    else:
+        blocks.append(f"Each attempt's logs and trajectory are in {_quoted(run.path / 'tasks')}")
+    return "\n\n".join(blocks)
+
+
+def launch_report(summaries: Mapping[str, Summary]) -> str:
+    rows = [
+        (
+            "REQUEST",
+            "BENCHMARK",
+            "AGENT",
+            "PROVIDER",
+            "SCORED",
+            "SCORE",
+            "95% INTERVAL",
+            "RESOURCES",
+        )
+    ]
+    for name, summary in summaries.items():
+        shapes = [shape for shape in summary.resource_shapes if shape.role == "task"]
+        rows.append(
+            (
+                name,
+                summary.benchmark,
+                " ".join(filter(None, [summary.harness, summary.model])),
+                summary.provider,
+                f"{summary.scored}/{summary.attempts}",
+                f"{summary.score:.3f}"
+                + f" pass@{summary.k}" * (summary.attempt_strategy == "pass"),
+                "{:.3f} to {:.3f}".format(*summary.score_interval),
+                words.fields(shapes[0].resources) if len(shapes) == 1 else f"{len(shapes)} shapes",
+            )
+        )
+    first = min(summaries.values(), key=lambda summary: summary.complete)
+    return f"{columns(rows)}\n\nNext: agentcompass summary {_quoted(Path(first.path))}"
+
+
+def _attempts(run: Run) -> str:
+    rows = [("TASK", "SCORE", "SECONDS", "CAUSE AND FLAGS")]
+    for record in run.attempts():
+        rows.append(
+            (
+                record.task_id + f" #{record.attempt}" * (run.k > 1),
+                "error" if record.score is None else f"{record.score:g}",
+                f"{record.seconds:.1f}",
+                ", ".join(filter(None, [record.cause, *record.flags])),
+            )
+        )
+    return columns(rows)
+
+
+def _conditions(summary: Summary) -> Iterator[tuple[str, str]]:
+    conditions, params = summary.conditions, summary.conditions.params
+    shown = {name for shape in summary.resource_shapes for name in shape.resources}
+    shown |= fields_of(EnvironmentParams).keys() - {"env_variables"}
+    options = {name: item for name, item in params["provider"].items() if name not in shown}
+    yield "Run", summary.run_id
+    yield "Benchmark", words.plugin(summary.benchmark, params["benchmark"])
+    yield "Harness", words.plugin(summary.harness, params["harness"])
+    if summary.model:
+        yield "Model", words.plugin(summary.model, params["model"])
+    yield "Provider", words.plugin(summary.provider, options)
+    if conditions.recipes:
+        yield "Recipes", ", ".join(words.plugin(id, params[id]) for id in conditions.recipes)
+    for source, names in conditions.images.items():
+        yield "Image", f"{names[0] if len(names) == 1 else f'{len(names)} images'} ({source})"
+    for shape in summary.resource_shapes[:MAX_LISTED]:
+        share = f" for {shape.tasks} of the tasks" if shape.tasks < summary.tasks else ""
+        label = "Sandbox" if shape.role == "task" else "Verifier"
+        yield label, ", ".join(words.resources(shape)) + share
+    if more := summary.resource_shapes[MAX_LISTED:]:
+        yield "", f"and {len(more)} more shapes, in run_info.json"
+    yield "Network", _one_or_many([words.network(policies) for policies in conditions.networks])
+    yield "Deadlines", _one_or_many([words.deadlines(limits) for limits in conditions.deadlines])
+
+
+def _one_or_many(phrases: Sequence[str]) -> str:
+    return phrases[0] if len(phrases) == 1 else "as each task says; see its plan"
+
+
+def _results(summary: Summary) -> Iterator[tuple[str, str]]:
+    available, (low, high) = summary.conditions.tasks_available, summary.score_interval
+    tasks = f"{summary.tasks} of {available}" if summary.tasks < available else str(summary.tasks)
+    tasks += f", {summary.k} attempts each" * (summary.k > 1)
+    unfinished = f", {summary.unfinished} unfinished" * bool(summary.unfinished)
+    yield "Tasks", f"{tasks}: {summary.scored} scored, {summary.errors} in error{unfinished}"
+    yield "Score", f"{summary.score:.3f} (95% interval {low:.3f} to {high:.3f})"
+    if summary.k > 1 or summary.attempt_strategy == "pass":
+        both = [f"mean {summary.mean_score:.3f}", f"pass@{summary.k} {summary.pass_at_k:.3f}"]
+        yield (
+            "",
+            "that is {}; {}".format(*(both if summary.attempt_strategy == "avg" else both[::-1])),
+        )
+    if summary.score_ceiling > summary.score:
+        yield "", f"unscored attempts count as 0; with them, {summary.score_ceiling:.3f} at most"
+    for label, counted in (("Causes", summary.causes), ("Flags", summary.flags)):
+        if counted:
+            yield label, ", ".join(f"{name} {count}" for name, count in counted.items())
+    if summary.model:
+        tokens, scope = summary.tokens, " in finished attempts" * bool(summary.unfinished)
+        used = f"{tokens.input:,} in, {tokens.output:,} out" if tokens else "not all counted"
+        yield "Tokens", f"{used} (calls: {summary.model_calls:,}){scope}"
+        yield "Cost", "unknown" if summary.cost_usd is None else f"${summary.cost_usd:.4f}{scope}"
+
+
+def _failures(summary: Summary) -> str:
+    lines = [
+        one_line(f"  {failure.task_id}: {failure.cause or 'interrupted'}: {failure.error}", 700)
+        for failure in summary.failures[:MAX_LISTED]
+    ]
+    if more := summary.failures[MAX_LISTED:]:
+        lines.append(f"and {len(more)} more, in summary.json")
+    return "\n  ".join(["Errors:", *lines])
+
+
+def _quoted(path: Path) -> str:
+    """For a shell in the current folder."""
+    return shlex.quote(os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))

@@ -1,0 +1,138 @@
+"""A launch file: several requests under shared limits."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta
+
+from agentcompass.api import FieldError, InputError, Params, validate
+from agentcompass.api.validation import fields_of
+from agentcompass.planning.config import DEFAULT_PROVIDER, assemble, section
+from agentcompass.planning.layers import CHOSEN, Layer, Layers, read_mapping
+from agentcompass.planning.request import Execution, ModelAccess, RunRequest, check_folder_name
+from agentcompass.planning.sources import (
+    PLUGIN_SECTIONS,
+    Spelling,
+    as_flag,
+    checked,
+    flag_layers,
+    standing_layers,
+)
+
+_Block = str | dict[str, Any] | None
+_KINDS = {"benchmark": "benchmark", "harness": "harness", "environment": "env"}
+
+
+class _Defaults(Params, frozen=True, kw_only=True):
+    benchmark: _Block = None
+    harness: _Block = None
+    environment: _Block = None
+    model: _Block = None
+    execution: dict[str, Any] | None = None
+    recipes: dict[str, Any] | None = None
+
+
+class _Request(_Defaults, frozen=True, kw_only=True):
+    name: Annotated[str | int, Meta(description="Ends the id of this request's run.")]
+
+    def __post_init__(self) -> None:
+        check_folder_name("name", str(self.name))
+
+
+class _File(Params, frozen=True, kw_only=True):
+    requests: Annotated[list[Any], Meta(min_length=1, max_length=1000, description="The runs.")]
+    defaults: dict[str, Any] | None = None
+    task_concurrency: Any = None
+    runtime: dict[str, Any] | None = None
+
+    foreign_fields = dict.fromkeys(("provider_limits", "env_open_qps"), 'Put it below "runtime".')
+
+
+class Launch(NamedTuple):
+    requests: dict[str, RunRequest]
+    """By name."""
+    task_concurrency: int | None
+    """For all the requests together."""
+
+
+def build_launch(
+    file: str | Path | Mapping[str, Any],
+    *,
+    config: Iterable[str | Path] = (),
+    spell: Spelling = as_flag,
+    **flags: Any,
+) -> Launch:
+    origin = "the launch" if isinstance(file, Mapping) else str(file)
+    document = file if isinstance(file, Mapping) else read_mapping(Path(file).expanduser())
+    top = validate(document, _File, subject="a launch file", origin=origin)
+    shared = {"runtime": top.runtime}
+    if top.task_concurrency is not None:
+        shared["execution"] = {"task_concurrency": top.task_concurrency}
+    below = [*standing_layers(config), checked(Layer(origin, shared))]
+    above = list(flag_layers(flags, spell))
+    defaults = validate(top.defaults or {}, _Defaults, subject="defaults", origin=origin)
+
+    requests: dict[str, RunRequest] = {}
+    for number, entry in enumerate(top.requests, 1):
+        own = validate(entry, _Request, subject="a request", origin=f"{origin}: request {number}")
+        if (name := str(own.name)).lower() in map(str.lower, requests):
+            raise InputError(f'{origin}: two requests have the name "{name}". Rename one.')
+        with about_request(name):
+            layers = [_layer(f"{origin}: defaults", defaults), _layer(origin, own)]
+            ids = _ids(origin, defaults, own)
+            requests[name] = assemble(ids, [*below, *layers, *above], lambda key: _key(origin, key))
+    limit = section(Layers([*below, *above]), "execution", Execution).task_concurrency
+    return Launch(requests, limit)
+
+
+@contextlib.contextmanager
+def about_request(name: str | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if name is None:
+            raise
+        raise InputError(f'request "{name}": {error.message}', error.hint) from error.__cause__
+
+
+def _key(origin: str, flag: str) -> str:
+    """What a launch file has in place of a flag."""
+    return f'"{flag}" in {origin}' if flag == "model" else origin
+
+
+def _block(part: _Defaults, name: str) -> dict[str, Any]:
+    block = getattr(part, name)
+    return {"id": block} if isinstance(block, str) else dict(block or {})
+
+
+def _ids(origin: str, defaults: _Defaults, own: _Request) -> dict[str, str]:
+    ids = {}
+    for name, kind in _KINDS.items():
+        id = (_block(defaults, name) | _block(own, name)).get(
+            "id", kind == "env" and DEFAULT_PROVIDER
+        )
+        if not (id and isinstance(id, str)):
+            error = FieldError(f"{name}.id", "is needed, in the request or in the defaults.")
+            raise InputError(f"{origin}: {error.message}")
+        ids[kind] = Layers([Layer.at(origin, [name], id)]).value(name)
+    return ids
+
+
+def _layer(origin: str, part: _Defaults) -> Layer:
+    """Fields stay with the id beside them, so a request for another plugin gets none."""
+    values: dict[str, Any] = {"execution": part.execution, "recipes": part.recipes}
+    checked(Layer(origin, values))
+    for name, kind in _KINDS.items():
+        block = _block(part, name)
+        id = block.pop("id", CHOSEN)
+        values[PLUGIN_SECTIONS[kind]] = {
+            id if isinstance(id, str) and "$" not in id else CHOSEN: block
+        }
+    model = _block(part, "model")
+    values["model"] = {name: model.pop(name) for name in fields_of(ModelAccess) if name in model}
+    values["models"] = {CHOSEN: model}
+    return Layer(origin, values)

@@ -1,0 +1,53 @@
+"""What a run's score was measured under, gathered from the plans of its tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from agentcompass.api import NetworkPolicy
+from agentcompass.api.provider import Source
+from agentcompass.planning.plan import Deadlines, digest
+from agentcompass.planning.planner import PlannedRun
+
+T = TypeVar("T")
+
+
+class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+    """Each list holds the distinct values among the tasks."""
+
+    tasks_available: int
+    """How many tasks the benchmark has, of which the run took some or all."""
+    params: dict[str, dict[str, Any]]
+    """For each plugin, the fields that can change a score and are not at their default."""
+    recipes: list[str]
+    images: dict[Source, list[str]]
+    networks: list[dict[str, NetworkPolicy]]
+    deadlines: list[Deadlines]
+    fingerprint: str
+    """Of all the plans together."""
+
+
+def conditions_of(run: PlannedRun) -> Conditions:
+    plans = [job.plan for job in run.jobs if job.attempt == 1]
+    images: dict[Source, dict[str, None]] = {}
+    for sandbox in (box for plan in plans for box in (plan, plan.verifier) if box):
+        if sandbox.image and sandbox.image_source:
+            images.setdefault(sandbox.image_source, {})[sandbox.image] = None
+    networks = ((plan.verifier or plan).network | plan.network for plan in plans)
+    phases = ("setup", "rollout", "verification")
+    return Conditions(
+        tasks_available=run.tasks_available,
+        params=run.parts.chosen_params(),
+        recipes=list(run.parts.recipes),
+        images={source: list(names) for source, names in images.items()},
+        networks=_distinct({phase: network[phase] for phase in phases} for network in networks),
+        deadlines=_distinct(plan.deadlines for plan in plans),
+        fingerprint=digest(sorted(plan.fingerprint for plan in plans)),
+    )
+
+
+def _distinct(values: Iterable[T]) -> list[T]:
+    return list({msgspec.json.encode(value): value for value in values}.values())

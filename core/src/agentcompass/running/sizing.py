@@ -1,0 +1,58 @@
+"""How many attempts a provider's machine holds."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator, Sequence
+
+from agentcompass.api import Size
+from agentcompass.planning.planner import PlannedRun
+
+CLOUD_CONCURRENCY = 8
+MAX_LOCAL_CONCURRENCY = 32
+_UNLIMITED = Size(cpus=1, memory=2**30)  # What a sandbox without limits is taken to use.
+
+
+def default_concurrency(run: PlannedRun) -> int:
+    host = run.parts.provider.plugin.host()
+    if host is None:
+        return CLOUD_CONCURRENCY
+    fitting: list[float] = [MAX_LOCAL_CONCURRENCY]
+    for name in ("cpus", "memory"):
+        if room := getattr(host, name):
+            fitting.append(
+                room // max(size or getattr(_UNLIMITED, name) for size in _sizes(run, name))
+            )
+    return max(1, int(min(fitting)))
+
+
+def overload(runs: Sequence[tuple[PlannedRun, int]], shared: int) -> str | None:
+    """A warning if the limits of the attempts in flight can add up to more than their machine.
+
+    `runs` are those on one provider, each with its concurrency.
+    """
+    provider = runs[0][0].parts.provider
+    if (host := provider.plugin.host()) is None:
+        return None
+    most = min(shared, runs[0][0].parts.request.runtime.provider_limits.get(provider.id, shared))
+    excesses = []
+    for name, unit, per_unit in (("cpus", "CPUs", 1), ("memory", "GiB of memory", 2**30)):
+        largest = [size for run, own in runs for size in heapq.nlargest(own, _sizes(run, name))]
+        demand, room = sum(heapq.nlargest(most, largest)), getattr(host, name)
+        if room and demand > room * (1 + 1e-9):
+            excesses.append(f"{demand / per_unit:.4g} {unit} of its {room / per_unit:.4g}")
+    if not excesses:
+        return None
+    return (
+        f"the attempts in flight may ask the machine of {provider.id} for "
+        f"{' and '.join(excesses)}, and an overloaded machine lowers scores. Lower "
+        f"--task-concurrency, --provider-limit {provider.id}=N, or the limits."
+    )
+
+
+def _sizes(run: PlannedRun, name: str) -> Iterator[float]:
+    """The larger of each attempt's sandboxes, as they are never open together. 0: no limit."""
+    footprint = run.parts.provider.plugin.footprint
+    for job in run.jobs:
+        sandboxes = filter(None, (job.plan, job.plan.verifier))
+        yield max(getattr(footprint(sandbox), name) or 0 for sandbox in sandboxes)

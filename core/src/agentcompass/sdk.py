@@ -1,0 +1,152 @@
+"""The Python entrance. Import these names from `agentcompass`."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Coroutine, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
+
+from agentcompass.api import InputError, in_thread, nearest
+from agentcompass.display.progress import progress_display
+from agentcompass.display.terminal import say
+from agentcompass.planning.config import build_request, build_runtime
+from agentcompass.planning.launch import build_launch
+from agentcompass.planning.planner import plan_run
+from agentcompass.planning.request import LogLevel
+from agentcompass.results.reader import Run, find_run
+from agentcompass.results.summary import Summary, summarize
+from agentcompass.running.run import Batch
+
+T = TypeVar("T")
+_Params = Mapping[str, Any] | str | None
+
+
+class SharedOptions(TypedDict, total=False):
+    """The flags of `launch`, in snake case."""
+
+    task_concurrency: int | None
+    provider_limit: Mapping[str, int] | None
+    env_open_qps: Mapping[str, float] | None
+    config: str | Path | Sequence[str | Path] | None
+    results_dir: str | Path | None
+    data_dir: str | Path | None
+    run_name: str | None
+    run_id: str | None
+    progress: Literal["auto", "plain", "none"] | None
+    log_level: LogLevel | None
+    file_log_level: LogLevel | None
+
+
+class Options(SharedOptions, total=False):
+    """The flags of `run`, in snake case."""
+
+    environment: str | None
+    environment_params: _Params
+    benchmark_params: _Params
+    harness_params: _Params
+    model_params: _Params
+    execution_params: _Params
+    recipe: str | Sequence[str] | None
+    recipe_params: _Params
+    model_base_url: str | None
+    model_api_key: str | None
+    model_api_protocol: str | None
+    k: int | None
+    attempt_strategy: Literal["avg", "pass"] | None
+
+
+def run_evaluation(
+    benchmark: str, harness: str, model: str | None = None, **options: Unpack[Options]
+) -> Summary:
+    """Do what `agentcompass run` does. It also works where a loop is running, as in a notebook.
+
+    Bad input raises `agentcompass.api.InputError`. Attempts that end in an error do not raise:
+    look at `errors` in the result.
+    """
+    return _wait_for(async_run_evaluation(benchmark, harness, model, **options))
+
+
+async def async_run_evaluation(
+    benchmark: str, harness: str, model: str | None = None, **options: Unpack[Options]
+) -> Summary:
+    """As `run_evaluation`. Cancelling it closes every sandbox and writes the summary."""
+
+    def plan() -> Batch:
+        request = build_request(benchmark, harness, model=model, **_flags(options, Options))
+        return Batch([plan_run(request, say)])
+
+    (result,) = await _execute(await in_thread(plan))
+    return result
+
+
+def launch(
+    file: str | Path | Mapping[str, Any], **options: Unpack[SharedOptions]
+) -> dict[str, Summary]:
+    """Do what `agentcompass launch` does, with a file or its content. The results are by name."""
+    return _wait_for(async_launch(file, **options))
+
+
+async def async_launch(
+    file: str | Path | Mapping[str, Any], **options: Unpack[SharedOptions]
+) -> dict[str, Summary]:
+    requests, concurrency = await in_thread(build_launch, file, **_flags(options, SharedOptions))
+    runs = [await in_thread(plan_run, request, say, name) for name, request in requests.items()]
+    return dict(zip(requests, await _execute(Batch(runs, concurrency)), strict=True))
+
+
+def load_run(run: str | Path, *, results_dir: str | Path | None = None) -> Run:
+    """Open a finished or running run, by its folder or its id."""
+    return find_run(str(run), Path(build_runtime(results_dir=results_dir).results_dir).expanduser())
+
+
+def summary(run: str | Path, *, results_dir: str | Path | None = None) -> Summary:
+    """The summary of a finished or running run, by its folder or its id."""
+    return summarize(load_run(run, results_dir=results_dir))
+
+
+def _flags(options: Mapping[str, Any], known: type) -> dict[str, Any]:
+    flags: dict[str, Any] = {"spell": lambda name: name.replace("env_params", "environment_params")}
+    for name, value in options.items():
+        if name not in known.__annotations__:
+            raise InputError(
+                f'there is no keyword "{name}". {nearest(name, known.__annotations__)}'
+            )
+        if value is not None:
+            alone = name in ("config", "recipe") and isinstance(value, str | Path)
+            flags[name.replace("environment", "env")] = [value] if alone else value
+    return flags
+
+
+async def _execute(batch: Batch) -> list[Summary]:
+    with progress_display(batch.runtime.progress) as display:
+        await batch.execute([display.observe], display.say)
+    return batch.summaries
+
+
+def _wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run it on a loop of its own. An interrupt of the caller cancels it, and waits for that."""
+    interrupted: concurrent.futures.Future[None] = concurrent.futures.Future()
+    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    async def supervise() -> T:
+        task = asyncio.ensure_future(work)
+        asyncio.wrap_future(interrupted).add_done_callback(lambda _: task.cancel())
+        return await task
+
+    def run() -> None:
+        try:
+            outcome.set_result(asyncio.run(supervise()))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        concurrent.futures.wait([outcome])
+    except BaseException:
+        interrupted.set_result(None)
+        concurrent.futures.wait([outcome])
+        raise
+    return outcome.result()

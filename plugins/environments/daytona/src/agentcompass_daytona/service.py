@@ -1,0 +1,189 @@
+"""Every call of the Daytona SDK."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from agentcompass.api import (
+    PUBLIC,
+    EnvironmentLost,
+    EnvironmentRejected,
+    InputError,
+    Lease,
+    NetworkPolicy,
+    ProviderBusy,
+    Sandbox,
+)
+from agentcompass_daytona.params import DaytonaParams
+from agentcompass_daytona.refusals import busy, refusal
+from agentcompass_sandboxes import Link, labels_of
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)  # It is the older name of `daytona`.
+    import daytona_sdk as sdk
+    from daytona_sdk import AsyncDaytona
+
+_CALL_SECONDS = 60
+_MARGIN_MINUTES = 60
+_GONE = ("destroying", "destroyed")
+
+
+class DaytonaService:
+    def __init__(self, params: DaytonaParams, key: str) -> None:
+        self._params = params
+        self._client = AsyncDaytona(
+            sdk.DaytonaConfig(
+                api_key=key,
+                api_url=params.api_url or os.environ.get("DAYTONA_API_URL"),
+                target=params.target,
+                connection_pool_maxsize=None,
+            )
+        )
+
+    async def close(self) -> None:
+        await self._client.close()  # type: ignore[no-untyped-call]
+
+    async def check_access(self) -> None:
+        query = sdk.ListSandboxesQuery(labels={"agentcompass.run": ""}, limit=1)
+        try:
+            await anext(self._client.list(query, request_timeout=_CALL_SECONDS), None)
+        except sdk.DaytonaError as error:
+            if _status(error) in (401, 403):
+                raise InputError(
+                    f"--env daytona: the key was refused: {error}", hint="Check DAYTONA_API_KEY."
+                ) from None
+            if _status(error) != 429:
+                raise InputError(
+                    f"--env daytona: the service cannot be reached: {error}",
+                    hint='Check the network, and "api_url" or DAYTONA_API_URL.',
+                ) from None
+
+    async def create(self, sandbox: Sandbox, lease: Lease, found: Link | None) -> Link:
+        seconds = self._params.create_timeout_seconds
+        try:
+            if isinstance(found, DaytonaLink):
+                await found.handle.wait_for_sandbox_start(timeout=seconds)
+                link = DaytonaLink(found.handle)
+            else:
+                request = self._request(sandbox, lease)
+                link = DaytonaLink(await self._client.create(request, timeout=seconds))
+        except sdk.DaytonaError as error:
+            unanswered = isinstance(error, sdk.DaytonaConnectionError | sdk.DaytonaTimeoutError)
+            raise refusal(
+                str(error), 408 if unanswered else _status(error), error.headers
+            ) from None
+        # The SDK and the service both pass over what they do not understand.
+        for name, asked in sandbox.resources.items():
+            if (given := link.granted[name]) < asked:
+                raise EnvironmentRejected(
+                    f"Daytona gave {name}={given:g}, and {asked} was asked for"
+                )
+        link.check_network(sandbox.network["setup"])
+        return link
+
+    async def find(self, lease: Lease) -> list[Link]:
+        try:
+            handle = await self._client.get(lease.name, request_timeout=_CALL_SECONDS)
+        except sdk.DaytonaNotFoundError:
+            return []
+        except sdk.DaytonaError as error:
+            raise _busy(error) from None
+        return [] if _state(handle) in _GONE else [DaytonaLink(handle)]
+
+    def _request(self, sandbox: Sandbox, lease: Lease) -> Any:
+        params, seconds = self._params, sandbox.lifetime_seconds
+        shared: dict[str, Any] = {
+            "name": lease.name,
+            "labels": params.labels | labels_of(lease),
+            "env_vars": sandbox.env_variables,
+            "network_block_all": sandbox.network["setup"] != PUBLIC,
+            "auto_stop_interval": params.auto_stop_interval,
+            "auto_delete_interval": params.auto_delete_interval,
+        }
+        if seconds and params.auto_delete_interval >= 0:
+            # It counts from the request, so it must cover the build too.
+            shared["ttl_minutes"] = (
+                math.ceil(seconds / 60) + _MARGIN_MINUTES + params.auto_delete_interval
+            )
+        if params.snapshot:
+            return sdk.CreateSandboxFromSnapshotParams(snapshot=params.snapshot, **shared)
+        image: Any = sandbox.image
+        if params.dockerfile:
+            image = sdk.Image.from_dockerfile(Path(params.dockerfile), strict_context=True)
+        resources = sdk.Resources(**sandbox.resources)
+        return sdk.CreateSandboxFromImageParams(image=image, resources=resources, **shared)
+
+
+class DaytonaLink(Link):
+    granted: dict[str, float]
+
+    def __init__(self, handle: sdk.AsyncSandbox) -> None:
+        self.handle = handle
+        self.granted = {name: getattr(handle, name) for name in ("cpu", "memory", "disk", "gpu")}
+
+    async def call(self, line: str) -> str:
+        try:
+            return (await self.handle.process.exec(line, timeout=_CALL_SECONDS)).result
+        except sdk.DaytonaError as error:
+            raise await self._explain(error) from None
+
+    async def put(self, path: str, data: bytes) -> None:
+        try:
+            await self.handle.fs.upload_file(data, path)
+        except sdk.DaytonaError as error:
+            raise await self._explain(error) from None
+
+    async def set_network(self, policy: NetworkPolicy) -> None:
+        try:
+            await self.handle.update_network_settings(network_block_all=policy != PUBLIC)
+        except sdk.DaytonaError as error:
+            fault = await self._explain(error)
+            if isinstance(fault, ProviderBusy) and _status(error) in (400, 403):
+                raise EnvironmentRejected(
+                    f"Daytona refused to switch the network: {error}"
+                ) from None
+            raise fault from None
+        self.check_network(policy)
+
+    def check_network(self, policy: NetworkPolicy) -> None:
+        if policy != PUBLIC and not self.handle.network_block_all:
+            raise EnvironmentRejected("Daytona did not block the network. See the account's tier.")
+
+    async def delete(self) -> None:
+        try:
+            await self.handle.delete(timeout=_CALL_SECONDS)
+        except sdk.DaytonaError as error:
+            if _status(error) != 404 and await self._current_state() not in _GONE:
+                raise _busy(error) from None
+
+    async def _explain(self, error: sdk.DaytonaError) -> EnvironmentLost | ProviderBusy:
+        """The proxy in front of a sandbox fails in many ways; only the API knows why."""
+        if _status(error) == 429 or (state := await self._current_state()) in ("started", None):
+            return _busy(error)
+        reason = f": {self.handle.error_reason}" if self.handle.error_reason else ""
+        return EnvironmentLost(f"the Daytona sandbox is {state}{reason}")
+
+    async def _current_state(self) -> str | None:
+        try:
+            await self.handle.refresh_data(request_timeout=_CALL_SECONDS)
+        except sdk.DaytonaError as error:
+            return "destroyed" if _status(error) == 404 else None
+        return _state(self.handle)
+
+
+def _state(handle: sdk.AsyncSandbox) -> str | None:
+    return handle.state.value if handle.state else None
+
+
+def _status(error: BaseException) -> int | None:
+    """Some calls keep the status only on the error that they wrap."""
+    status = getattr(error, "status_code", None) or getattr(error, "status", None)
+    return status or (_status(error.__cause__) if error.__cause__ else None)
+
+
+def _busy(error: sdk.DaytonaError) -> ProviderBusy:
+    return busy(str(error), _status(error), error.headers)

@@ -1,0 +1,182 @@
+"""Every call of the Modal SDK."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import math
+from collections.abc import AsyncIterator
+from typing import Any
+
+import modal
+
+from agentcompass.api import (
+    PUBLIC,
+    EnvironmentLost,
+    EnvironmentRejected,
+    InputError,
+    Lease,
+    NetworkPolicy,
+    ProviderBusy,
+    Sandbox,
+    log,
+)
+from agentcompass_modal.params import MAX_LIFETIME, ModalParams
+from agentcompass_modal.refusals import refusal
+from agentcompass_sandboxes import Link, labels_of
+
+_CALL_SECONDS = 60
+_MARGIN_SECONDS = 600
+# It outlives an agent's `pkill sleep`, and reaps the orphans that commands leave.
+_MAIN = ("sh", "-c", "trap : HUP INT TERM; while :; do sleep 3600; done")
+
+
+class ModalService:
+    def __init__(self, params: ModalParams, app: modal.App) -> None:
+        self._params = params
+        self._app = app
+
+    @classmethod
+    async def connect(cls, params: ModalParams) -> ModalService:
+        try:
+            async with asyncio.timeout(_CALL_SECONDS):
+                return cls(
+                    params, await modal.App.lookup.aio(params.app_name, create_if_missing=True)
+                )
+        except (modal.exception.AuthError, modal.exception.PermissionDeniedError) as error:
+            raise InputError(
+                f"--env modal: needs a valid token: {str(error).partition('. ')[0]}.",
+                hint="Run `modal token new`, or set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET.",
+            ) from None
+        except (modal.Error, OSError) as error:
+            raise InputError(
+                f"--env modal: the service cannot be reached: {str(error) or 'no answer'}",
+                hint="Check the network, and `modal config show`.",
+            ) from None
+
+    async def create(self, sandbox: Sandbox, lease: Lease, found: Link | None) -> Link:
+        assert sandbox.image
+        # An image's entry point would swallow the main command.
+        image = modal.Image.from_registry(sandbox.image).entrypoint([])
+        try:
+            if not found:
+                await image.build.aio(self._app)
+            async with asyncio.timeout(self._params.create_timeout_seconds):
+                link = found or ModalLink(await self._create(sandbox, lease, image))
+                await link.call(":")  # A sandbox exists before it has a machine.
+        except EnvironmentLost as error:
+            raise EnvironmentRejected(f"{error} as it started") from None
+        except ProviderBusy:
+            raise
+        except Exception as error:
+            raise refusal(error) from None
+        return link
+
+    async def find(self, lease: Lease) -> list[Link]:
+        tags = {"agentcompass.lease": lease.name}
+        try:
+            return [
+                ModalLink(one)
+                async for one in modal.Sandbox.list.aio(app_id=self._app.app_id, tags=tags)
+            ]
+        except Exception as error:
+            raise ProviderBusy(f"Modal did not list its sandboxes: {error}") from None
+
+    async def _create(self, sandbox: Sandbox, lease: Lease, image: modal.Image) -> modal.Sandbox:
+        params, resources = self._params, sandbox.resources
+        restricted = any(policy != PUBLIC for policy in sandbox.network.values())
+        return await modal.Sandbox.create.aio(
+            *_MAIN,
+            app=self._app,
+            image=image,
+            name=lease.name,
+            tags=params.tags | labels_of(lease),
+            env=dict(sandbox.env_variables),
+            cpu=_for_sdk(resources.get("cpu"), _cores),
+            memory=_for_sdk(resources.get("memory"), int),
+            gpu=resources.get("gpu") or None,
+            cloud=params.cloud,
+            region=params.region,
+            timeout=self._lifetime(sandbox),
+            idle_timeout=params.idle_timeout or None,
+            outbound_policy=_outbound(sandbox.network["setup"]) if restricted else None,
+        )
+
+    def _lifetime(self, sandbox: Sandbox) -> int:
+        needed = sandbox.lifetime_seconds
+        derived = math.ceil(needed) + _MARGIN_SECONDS if needed else MAX_LIFETIME
+        seconds = self._params.timeout or min(derived, MAX_LIFETIME)
+        if needed and seconds < needed:
+            log.info(f"the sandbox expires after {seconds} s, before its deadlines' {needed:g} s")
+        return seconds
+
+
+class ModalLink(Link):
+    def __init__(self, handle: modal.Sandbox) -> None:
+        self._handle: Any = handle
+
+    async def call(self, line: str) -> str:
+        async with self._explained():
+            process = await self._handle.exec.aio(
+                "sh", "-c", line, text=False, timeout=_CALL_SECONDS
+            )
+            output: bytes = await process.stdout.read.aio()
+            if (status := await process.wait.aio()) in (-1, 137):
+                raise modal.Error(f"a call ended with status {status}")
+        return output.decode(errors="replace")
+
+    async def put(self, path: str, data: bytes) -> None:
+        async with self._explained():
+            await self._handle.filesystem.write_bytes.aio(data, path)
+
+    async def set_network(self, policy: NetworkPolicy) -> None:
+        async with self._explained():
+            try:
+                await self._handle.set_outbound_policy.aio(_outbound(policy))
+            except (modal.exception.InvalidError, modal.exception.PermissionDeniedError) as error:
+                raise EnvironmentRejected(f"Modal refused to switch the network: {error}") from None
+
+    async def delete(self) -> None:
+        with contextlib.suppress(EnvironmentLost):  # One that has expired counts as closed.
+            async with self._explained():
+                await self._handle.terminate.aio()
+        await self._handle.detach.aio()
+
+    @contextlib.asynccontextmanager
+    async def _explained(self) -> AsyncIterator[None]:
+        """A dead sandbox makes calls fail in many ways; only its own status tells."""
+        try:
+            yield
+        except EnvironmentRejected:
+            raise
+        except Exception as error:  # The SDK lets those of its gRPC library through.
+            if ending := await self._ending():
+                raise EnvironmentLost(f"the Modal sandbox {ending}") from None
+            raise ProviderBusy(f"Modal did not answer: {error}") from None
+
+    async def _ending(self) -> str | None:
+        try:
+            status = await self._handle.poll.aio()
+        except (modal.exception.NotFoundError, modal.exception.ClientClosed):
+            return "is gone"
+        except Exception:
+            return None
+        if status == 124:
+            return 'reached its "timeout" or "idle_timeout"'
+        return None if status is None else f"ended with status {status}"
+
+
+def _for_sdk(amount: Any, convert: Any) -> Any:
+    """The SDK drops a list here without a word; it takes only a tuple."""
+    return tuple(map(convert, amount)) if isinstance(amount, list) else amount and convert(amount)
+
+
+def _cores(cores: float) -> float:
+    """The SDK cuts `1000 * cores` to an integer, which would make 1.001 into 1.000."""
+    return cores + 0.0001
+
+
+def _outbound(policy: NetworkPolicy) -> modal.OutboundPolicy:
+    """Unlike `block_network`, a policy can be changed later."""
+    anywhere = modal.OutboundRoute.any()
+    return modal.OutboundPolicy(routes=[anywhere if policy == PUBLIC else anywhere.block()])

@@ -1,0 +1,234 @@
+"""A whole `Environment` over a `Link`."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import binascii
+import contextlib
+import errno
+import posixpath
+import secrets
+
+from agentcompass.api import (
+    MAX_FILE,
+    CappedOutput,
+    Command,
+    Environment,
+    EnvironmentLost,
+    EnvironmentRejected,
+    ExecResult,
+    NetworkPolicy,
+    ProviderBusy,
+    uninterrupted,
+)
+from agentcompass_sandboxes import jobs, scripts
+from agentcompass_sandboxes.link import MAX_LINE, Link, patiently
+from agentcompass_sandboxes.scripts import quote
+
+DEFAULT_WORKSPACE = "/workspace"
+_CHUNK = 2 * 2**20
+_MAX_INLINE_FILE = 8000
+_TRANSFER_SECONDS = 600
+
+# A service starts in the home folder, or in /, when the image names no working directory.
+_SETTLE = rb"""
+for ac_name in $ac_programs; do
+  command -v $ac_name > /dev/null || ac_lacks="$ac_lacks $ac_name"
+done
+[ -z "$ac_lacks" ] || { echo "it lacks the programs$ac_lacks"; exit; }
+if [ -z "$ac_wanted" ]; then
+  ac_wanted=$PWD
+  if [ "$PWD" = / ] || [ "$PWD" = "$HOME" ]; then
+    if mkdir -p $ac_default && [ -w $ac_default ]; then ac_wanted=$ac_default; fi
+  fi
+fi
+mkdir -p "$ac_wanted" && cd "$ac_wanted" || { echo "it cannot make $ac_wanted"; exit; }
+for ac_base in /var/tmp /tmp /dev/shm; do
+  if [ -d $ac_base ] && mkdir -p $ac_base/$ac_scratch; then
+    ac_count_oom; printf 'ready %s %s %s' $ac_oom $ac_base/$ac_scratch "$ac_wanted"; exit
+  fi
+done
+echo "it has no temporary folder to write to"
+"""
+
+
+class RemoteEnvironment(Environment):
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.granted = link.granted
+        self._scratch = ""
+        self._litter: list[str] = []
+        self._oom_kills = 0
+        self._abandoned = False
+        self._heartbeat: asyncio.Task[None] | None = None
+
+    async def settle(self, workspace: str | None, heartbeat_seconds: float | None) -> None:
+        """Check the image, and make the workspace and a folder for our own files."""
+        if "aGk=" not in await patiently(lambda: self.link.call("printf hi | base64")):
+            raise EnvironmentRejected("the image cannot be used: it lacks the program base64")
+        settings = {
+            "programs": jobs.PROGRAMS,
+            "wanted": workspace or "",
+            "default": DEFAULT_WORKSPACE,
+            "scratch": f".agentcompass-{secrets.token_hex(4)}",
+        }
+        code = b"".join(b"ac_%b=%b\n" % (k.encode(), quote(v)) for k, v in settings.items())
+        answer = await self._call(code + scripts.PREAMBLE + _SETTLE)
+        if not answer.startswith("ready "):
+            raise EnvironmentRejected(f"the image cannot be used: {answer.strip()}")
+        _, oom_kills, self._scratch, self.workspace = answer.split(" ", 3)
+        self._oom_kills = int(oom_kills)
+        if heartbeat_seconds:
+            self._heartbeat = asyncio.create_task(self._beat(heartbeat_seconds))
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        if self._heartbeat:
+            self._heartbeat.cancel()
+
+    async def execute(self, command: Command) -> ExecResult:
+        folder, mark = self._new_path(), secrets.token_hex(12)
+        watch = jobs.watch(folder, mark, command.timeout)
+        try:
+            answer = await self._call(jobs.start(folder, command, mark, self.workspace) + watch)
+            while answer.strip() == "running":
+                answer = await self._call(watch)
+        except asyncio.CancelledError:
+            await uninterrupted(self._stop(folder, mark))
+            raise
+        outcome, *listings = answer.split("#")
+        if not outcome.startswith("ended "):
+            raise EnvironmentLost(f"a command cannot start ({outcome.strip()}). Is the disk full?")
+        status, stopped, oom_kills = map(int, outcome.split()[1:])
+        if status == 137 and not stopped:
+            await self._call(b":")  # When a sandbox is killed, a call may outlive the command.
+        oom_killed, self._oom_kills = oom_kills > self._oom_kills, max(oom_kills, self._oom_kills)
+
+        outputs = [(b"", False)] * 2
+        for index, (name, listing) in enumerate(zip(("out", "err"), listings, strict=False)):
+            stored = await self._stream(f"{folder}/{name}", listing, command.max_output)
+            outputs[index] = _capped(stored, jobs.end_mark(mark), command.max_output)
+        self._litter.append(folder)
+        return ExecResult(
+            exit_code=status,
+            stdout=outputs[0][0],
+            stderr=outputs[1][0],
+            timed_out=bool(stopped),
+            truncated=outputs[0][1] or outputs[1][1],
+            oom_killed=oom_killed,
+        )
+
+    async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
+        path = self.resolve(path)
+        measure = b'; [ $ac_kind != file ] || wc -c < "$ac_target"'
+        probe, size = await self._probe(path, measure)
+        probe.check_readable(path)
+        if (
+            int(size or 0) > max_bytes
+            or len(data := await self._fetch(path, max_bytes + 1)) > max_bytes
+        ):
+            raise OSError(errno.EFBIG, f"Larger than {max_bytes} bytes", path)
+        return data
+
+    async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
+        path = self.resolve(path)
+        (await self._probe(path))[0].check_writable(path)
+        staged = await self._stage(data) if len(data) > _MAX_INLINE_FILE else None
+        source = b"cat " + quote(staged) if staged else scripts.emit(data)
+        complaint = await self._call(
+            b"{ %b || echo .; } 2>&1" % scripts.write(path, source, executable)
+        )
+        self._litter += [staged] if staged else []
+        if complaint:
+            raise OSError(errno.EIO, " ".join(complaint.split())[:300], path)
+
+    async def set_network(self, policy: NetworkPolicy) -> None:
+        await patiently(lambda: self.link.set_network(policy))
+
+    async def _call(self, code: bytes) -> str:
+        """Run shell code of any size, and return what it prints. It must bear repeating."""
+        if self._abandoned:
+            raise EnvironmentLost("the sandbox is closed")
+        # Finished jobs go first: their scripts and output may hold what the agent must not see.
+        litter, self._litter = self._litter, []
+        sweep = b"rm -rf %b\n" % b" ".join(map(quote, litter)) if litter else b""
+        fence = secrets.token_hex(8)
+        # The fences part our output from a login shell's, and show that the call was not cut short.
+        program = b"echo %b; ( %b%b\n) < /dev/null 2> /dev/null; echo %b" % (
+            fence.encode(),
+            sweep,
+            code,
+            fence.encode(),
+        )
+        line = f"printf %s {base64.b64encode(program).decode()} | base64 -d | sh"
+        staged = await self._stage(program) if len(line) > MAX_LINE else None
+
+        async def call() -> str:
+            parts = (await self.link.call(f"sh {staged}" if staged else line)).split(fence)
+            if len(parts) != 3:
+                raise ProviderBusy("a call into the sandbox was cut short", retry_after=0.2)
+            return parts[1].removeprefix("\n")
+
+        try:
+            return await patiently(call)
+        finally:
+            self._litter += [staged] if staged else []
+
+    async def _stop(self, folder: str, mark: str) -> None:
+        with contextlib.suppress(EnvironmentLost):  # Then the command is dead too.
+            while (await self._call(jobs.stop(folder, mark))).strip() == "running":
+                continue
+
+    async def _probe(self, path: str, more: bytes = b"") -> tuple[scripts.Probe, str]:
+        answer = await self._call(
+            b"{ %b} > /dev/null" % scripts.probe(path) + b"; echo $ac_kind $ac_room" + more
+        )
+        kind, room, *rest = answer.split()
+        return scripts.Probe(kind, room, posixpath.dirname(path)), "".join(rest)
+
+    async def _stage(self, data: bytes) -> str:
+        path = self._new_path()
+        await self._call(b"mkdir -p " + quote(self._scratch))
+        await patiently(lambda: self.link.put(path, data), _TRANSFER_SECONDS)
+        return path
+
+    async def _fetch(self, path: str, most: int) -> bytes:
+        data = bytearray()
+        while (wanted := min(_CHUNK, most - len(data))) > 0:
+            code = b"tail -c +%d < %b | head -c %d | base64" % (len(data) + 1, quote(path), wanted)
+            data += (chunk := _decoded(await self._call(code))[:wanted])
+            if len(chunk) < wanted:
+                break
+        return bytes(data)
+
+    async def _stream(self, path: str, listing: str, limit: int) -> bytes:
+        size, _, inline = listing.strip().partition("\n")
+        if int(size) <= jobs.INLINE:
+            return _decoded(inline)
+        return await self._fetch(path, min(int(size), 2 * (limit + jobs.SLACK) + 8 * 2**20))
+
+    def _new_path(self) -> str:
+        return f"{self._scratch}/{secrets.token_hex(6)}"
+
+    async def _beat(self, seconds: float) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            with contextlib.suppress(EnvironmentLost):  # The attempt's next call will find out.
+                await patiently(lambda: self.link.call(":"))
+
+
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except (binascii.Error, ValueError):
+        raise EnvironmentLost("the sandbox's base64 gives garbage") from None
+
+
+def _capped(stored: bytes, end_mark: bytes, limit: int) -> tuple[bytes, bool]:
+    """A stream's head and tail from its file, which may already lack some of its middle."""
+    header, data = stored[: jobs.HEADER].strip(), stored[jobs.HEADER :].partition(end_mark)[0]
+    output = CappedOutput(limit)
+    output.write(data)
+    output.count_as_cut(int(header) if header.isdigit() else 0)
+    return output.getvalue(), output.truncated

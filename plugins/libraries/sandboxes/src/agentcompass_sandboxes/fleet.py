@@ -1,0 +1,75 @@
+"""Open and close the sandboxes of a service whose answers can get lost."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import Protocol
+
+from agentcompass.api import (
+    AttemptError,
+    EnvironmentLost,
+    EnvironmentRejected,
+    Lease,
+    ProviderBusy,
+    Sandbox,
+)
+from agentcompass_sandboxes.environment import RemoteEnvironment
+from agentcompass_sandboxes.link import Link, patiently
+
+# How long a close looks for a sandbox whose creation was never answered.
+STRAGGLER_SECONDS = 10.0
+
+
+class Service(Protocol):
+    """Both calls raise `ProviderBusy` for a failure that may pass."""
+
+    async def create(self, sandbox: Sandbox, lease: Lease, found: Link | None) -> Link:
+        """A running sandbox that `find` can find. `found` is what an earlier try left."""
+
+    async def find(self, lease: Lease) -> list[Link]: ...
+
+
+class Fleet:
+    def __init__(self, service: Service, heartbeat_seconds: float | None) -> None:
+        """A sandbox gets a call this often, so that its idle stop strikes only if we are gone."""
+        self._service = service
+        self._heartbeat_seconds = heartbeat_seconds
+        self._open: dict[str, RemoteEnvironment] = {}
+        self._unanswered: set[str] = set()
+        """The leases whose sandbox may exist although no create has returned it."""
+
+    async def open(self, sandbox: Sandbox, lease: Lease) -> RemoteEnvironment:
+        # A create that timed out may have succeeded all the same.
+        found = await self._service.find(lease) if lease.name in self._unanswered else []
+        self._unanswered.add(lease.name)
+        try:
+            link = await self._service.create(sandbox, lease, next(iter(found), None))
+        except AttemptError as error:
+            if not isinstance(error, ProviderBusy):
+                self._unanswered.discard(lease.name)
+            raise
+        env = self._open[lease.name] = RemoteEnvironment(link)
+        try:
+            await env.settle(sandbox.workspace, self._heartbeat_seconds)
+        except EnvironmentLost as error:
+            raise EnvironmentRejected(f"the sandbox did not come up: {error}") from None
+        return env
+
+    async def close(self, lease: Lease) -> None:
+        if env := self._open.pop(lease.name, None):
+            env.abandon()
+            await patiently(env.link.delete)
+        else:
+            deadline = time.monotonic() + STRAGGLER_SECONDS * (lease.name in self._unanswered)
+            while not (links := await patiently(lambda: self._service.find(lease))):
+                if time.monotonic() >= deadline:
+                    break
+                await asyncio.sleep(0.5)
+            for link in links:
+                await patiently(link.delete)
+        self._unanswered.discard(lease.name)
+
+    def release(self) -> None:
+        for env in self._open.values():
+            env.abandon()

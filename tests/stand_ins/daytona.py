@@ -1,0 +1,156 @@
+"""Daytona's API and toolbox, as far as the provider uses them."""
+
+import asyncio
+import json
+import re
+import uuid
+
+from aiohttp import web
+
+from tests.stand_ins.service import StandIn
+
+KEY = "dtn_stand_in_0123456789"
+SNAPSHOTS = {"ready-made": "test-debian"}
+DEFAULTS = {"cpu": 1, "memory": 1, "disk": 3, "gpu": 0}
+CEILINGS = {"cpu": 4, "memory": 8, "disk": 20, "gpu": 2}
+REFUSALS = {
+    "quota": (403, "Total CPU limit exceeded. Maximum allowed: 10."),
+    "capacity": (400, "No available runners"),
+    "rate_limit": (429, "ThrottlerException: Too Many Requests"),
+    "gateway": (502, "Bad Gateway"),
+}
+
+
+def refuse(status, message):
+    headers = {"Retry-After-sandbox-create": "0"} if status == 429 else {}
+    return web.json_response(
+        {"statusCode": status, "message": message}, status=status, headers=headers
+    )
+
+
+class DaytonaStandIn(StandIn):
+    async def serve(self):
+        self._details = {}
+        app = web.Application(middlewares=[self._authenticate], client_max_size=2**30)
+        app.add_routes(
+            [
+                web.post("/api/sandbox", self._create),
+                web.get("/api/sandbox", self._list),
+                web.get("/api/sandbox/{id}", self._with_machine(self._get)),
+                web.delete("/api/sandbox/{id}", self._with_machine(self._delete)),
+                web.post("/api/sandbox/{id}/network-settings", self._with_machine(self._switch)),
+                web.post("/toolbox/{id}/process/execute", self._with_machine(self._execute)),
+                web.post("/toolbox/{id}/files/bulk-upload", self._with_machine(self._upload)),
+            ]
+        )
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        self._origin = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        return f"{self._origin}/api"
+
+    @property
+    def variables(self):
+        return {"DAYTONA_API_URL": self.url, "DAYTONA_API_KEY": KEY}
+
+    @web.middleware
+    async def _authenticate(self, request, handler):
+        if (given := request.headers.get("Authorization")) != f"Bearer {KEY}":
+            return refuse(401, f"Invalid credentials: {given}")
+        return await handler(request)
+
+    def _with_machine(self, handler):
+        async def handle(request):
+            name = request.match_info["id"]
+            found = [m for m in self.machines.values() if name in (m.id, m.name)]
+            if not found or found[-1].ending == "deleted":
+                return refuse(404, f"Sandbox with ID or name {name} not found")
+            return await handler(request, found[-1])
+
+        return handle
+
+    def _describe(self, machine):
+        state = {None: "started", "expired": "stopped", "deleted": "destroying"}[machine.ending]
+        return self._details[machine.id] | {"state": state}
+
+    async def _create(self, request):
+        body = await request.json()
+        if (fault := self.note_create(body)) in REFUSALS:
+            return refuse(*REFUSALS[fault])
+        size = {name: body.get(name) or default for name, default in DEFAULTS.items()}
+        for name, most in CEILINGS.items():
+            if size[name] > most:
+                return refuse(
+                    400, f"{name} {size[name]} exceeds maximum allowed per sandbox ({most})."
+                )
+        if body.get("target", "us") not in ("us", "eu"):
+            return refuse(404, f"Region {body['target']} not found")
+        if any(machine.name == body["name"] for machine in self.running):
+            return refuse(409, f"Sandbox with name {body['name']} already exists")
+        if "snapshot" in body and body["snapshot"] not in SNAPSHOTS:
+            return refuse(400, f"Snapshot {body['snapshot']} not found")
+        dockerfile = body.get("buildInfo", {}).get("dockerfileContent", "")
+        image = SNAPSHOTS.get(body.get("snapshot")) or re.search(r"FROM (\S+)", dockerfile)[1]
+
+        id = str(uuid.uuid4())
+        details = self._details[id] = {
+            **dict.fromkeys(("public", "kvm"), False),
+            **{name: body[name] for name in ("name", "env", "labels")},
+            **(DEFAULTS if fault == "smaller" else size),
+            "id": id,
+            "organizationId": "org",
+            "user": "root",
+            "target": body.get("target", "us"),
+            "networkBlockAll": body["networkBlockAll"] and fault != "open_network",
+            "toolboxProxyUrl": f"{self._origin}/toolbox",
+        }
+        if not self.has_image(image):
+            details["errorReason"] = f"pull access denied for {image}"
+            image = "test-busybox"
+        if fault == "late":
+            await asyncio.sleep(2)
+        main = ["sh", "-c", "while :; do sleep 3600; done"]
+        labels, memory = body["labels"], size["memory"] * 1024
+        await self.boot(id, body["name"], labels, image, main, body["env"], memory)
+        if fault == "unanswered":
+            await asyncio.sleep(600)
+        return web.json_response(details | {"state": "creating"})
+
+    async def _list(self, request):
+        wanted = json.loads(request.query.get("labels", "{}")).items()
+        items = [self._describe(m) for m in self.running if wanted <= m.labels.items()]
+        return web.json_response({"items": items, "nextCursor": None})
+
+    async def _get(self, request, machine):
+        details = self._describe(machine)
+        return web.json_response(
+            details | ({"state": "build_failed"} if "errorReason" in details else {})
+        )
+
+    async def _delete(self, request, machine):
+        await asyncio.to_thread(machine.end, "deleted")
+        machine.ending = "deleted"
+        return web.json_response(self._describe(machine))
+
+    async def _switch(self, request, machine):
+        self.switches.append(body := await request.json())
+        self._details[machine.id] |= body
+        return web.json_response(self._describe(machine))
+
+    async def _execute(self, request, machine):
+        """One text for both streams, as the real one gives."""
+        if (fault := self.next_call_fault()) in REFUSALS:
+            return refuse(*REFUSALS[fault])
+        result = await machine.run("sh", "-c", (await request.json())["command"])
+        if result is None or fault == "unanswered":
+            return refuse(*REFUSALS["gateway"])
+        status, out, err = result
+        text = b"a login shell's greeting\n" + out + err
+        return web.json_response({"exitCode": status, "result": text.decode(errors="replace")})
+
+    async def _upload(self, request, machine):
+        if (fault := self.next_call_fault()) in REFUSALS:
+            return refuse(*REFUSALS[fault])
+        form = await request.post()
+        await machine.put(form["files[0].path"], form["files[0].file"].file.read())
+        return web.Response()

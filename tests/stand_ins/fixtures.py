@@ -1,0 +1,41 @@
+"""Loopback stand-ins for the cloud services. The real SDKs talk to them."""
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def stand_ins(engine):
+    """One of each for the whole process, because Modal's SDK keeps its first connection."""
+    from tests.stand_ins.daytona import DaytonaStandIn
+    from tests.stand_ins.modal import ModalStandIn
+
+    return {"daytona": DaytonaStandIn(engine), "modal": ModalStandIn(engine)}
+
+
+def _pointed_at(stand_in, monkeypatch):
+    for name, value in stand_in.variables.items():
+        monkeypatch.setenv(name, value)
+    yield stand_in
+    left = [machine.name for machine in stand_in.running]
+    stand_in.reset()
+    assert not left, "sandboxes were left running"
+
+
+@pytest.fixture
+def daytona(stand_ins, image, isolated, monkeypatch):
+    image("test-debian")
+    yield from _pointed_at(stand_ins["daytona"], monkeypatch)
+
+
+@pytest.fixture
+def modal(stand_ins, image, isolated, monkeypatch):
+    image("test-debian")
+    yield from _pointed_at(stand_ins["modal"], monkeypatch)
+
+
+@pytest.fixture(params=["daytona", "modal"])
+def cloud(request):
+    """Each stand-in in turn, with its provider's `id`."""
+    stand_in = request.getfixturevalue(request.param)
+    stand_in.id = request.param
+    return stand_in
