@@ -46,7 +46,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     for tool in ("pip", "uv"):  # Their caches stay where they were, or each install starts cold.
         name = f"{tool.upper()}_CACHE_DIR"
         monkeypatch.setenv(name, os.environ.get(name) or str(CACHE / tool))
-    for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME"):
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "HF_HOME"):
         monkeypatch.setenv(name, str(home / name.lower()))
     for name in list(os.environ):
         if name.startswith(("MODEL_", "HF_HUB_", "HF_TOKEN", "DAYTONA_", "MODAL_")):

@@ -66,6 +66,8 @@ def test_a_bad_command_line(cli, line, words):
         ("execution: {task_concurrency: many}", '"task_concurrency" is not valid'),
         ("execution: 3", "expected a mapping"),
         ("runtime: {progress: plane}", 'Did you mean "plain"?'),
+        ("execution: {task_concurrency: ${N}}", "Put it in quotes"),
+        ("runtime: {task_concurrency: 3}", 'It goes below "execution"'),
         ("- a", "must hold a mapping"),
         ("a: [", "not valid YAML"),
     ],

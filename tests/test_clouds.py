@@ -1,6 +1,7 @@
 """The faults of a cloud service, played by each stand-in."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,13 @@ def test_a_refusal_is_an_error_with_its_cause_and_the_next_step(cloud, fault, st
     assert (failure.cause, len(cloud.creates)) == ("environment_rejected", 1)
     assert f"({fault})" in failure.error
     assert step in failure.error
+
+
+def test_a_refused_switch_ends_the_attempt_before_the_agent_runs(cloud):
+    cloud.switch_faults = ["refused"]
+    result = evaluate(cloud, params={"run_network_policy": "no-network"})
+    assert "refused to switch the network" in result.failures[0].error
+    assert not list(Path(result.path).rglob("trajectory.json"))
 
 
 def test_a_missing_image_has_its_own_cause(cloud):

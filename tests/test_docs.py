@@ -71,6 +71,12 @@ def test_the_example_launch_file_and_program_work(cli, monkeypatch, capsys):
     assert len(cli("launch", "launch.yaml", "--dry-run", "--json").json["requests"]) == 2
 
 
+def test_the_example_network_policies_plan(cli):
+    Path("network.yaml").write_text(blocks("docs/network.md", "yaml")[0])
+    plan = cli("plan", "starter", "noop", env="docker", config="network.yaml").out
+    assert "rollout allowlist [*.corp.example, 10.0.0.0/8:5432, pypi.example] (user)" in plan
+
+
 def test_the_example_harness_works(run_tasks, install):
     source = blocks("docs/architecture.md", "python")[0]
     install("one_shot", source, harnesses="one_shot = one_shot:OneShot")

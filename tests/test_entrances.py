@@ -123,8 +123,14 @@ def test_a_secret_variable_stays_secret_under_any_other_name(cli, run_tasks, mon
     params = {"env_variables": {"PLAIN": "${MY_TOKEN}", "CI": True}}
     run = run_tasks("noop", {"verify": "echo $PLAIN; [ $CI${#PLAIN} = true19 ]"}, env_params=params)
     plan = cli("plan", "starter", "noop", "--json", env_params=params)
-    assert run.json["score"] == 1
-    for text in [run.out, plan.out, *(path.read_text() for path in run.path.rglob("*.*"))]:
+    wrong = cli("plan", "starter", "noop", env="docker", env_params={"memory": "${MY_TOKEN}"})
+    assert (run.json["score"], wrong.status) == (1, 2)
+    for text in [
+        run.out,
+        plan.out,
+        wrong.err,
+        *(path.read_text() for path in run.path.rglob("*.*")),
+    ]:
         assert KEY not in text
 
 
@@ -162,6 +168,10 @@ def test_the_sdk_works_inside_a_running_loop():
             {"environment_params": {"memory": "1g"}},
             "^environment_params: host_process has no field",
         ),
+        ({"env_params": {}}, 'Did you mean "environment_params"'),
+        ({"environment": {"id": "docker"}}, "the env must be an id"),
+        ({"config": {"execution": {}}}, "^config: must be text or a path"),
+        ({"recipe_params": {"headroom": {}}}, "recipe does not name it"),
         ({"k": True}, '^k: "attempts.k"'),
         ({"provider_limit": {"ec2": 1}}, '^provider_limit: no env "ec2"'),
     ],
@@ -171,17 +181,19 @@ def test_the_sdk_names_the_keyword_at_fault(options, words):
         agentcompass.run_evaluation("starter", "noop", **options)
 
 
-@pytest.mark.parametrize("entrance", ["sdk", "launch"])
+@pytest.mark.parametrize("entrance", ["sdk", "sdk in a loop", "launch"])
 def test_an_interrupt_closes_everything(entrance):
     tasks = write_tasks({"verify": "touch ../../seen; sleep 600"})
     given = {"benchmark_params": tasks}
-    code = f"from agentcompass import *; run_evaluation('shell_tasks', 'noop', **{given})"
+    code = "import agentcompass, asyncio\n"
+    code += f"def run(): agentcompass.run_evaluation('shell_tasks', 'noop', **{given})\n"
+    code += "run()" if entrance == "sdk" else "async def main(): run()\nasyncio.run(main())"
     defaults = {"benchmark": {"id": "shell_tasks", **tasks}, "harness": "noop"}
     file = save(
         "l.yaml",
         {"task_concurrency": 1, "defaults": defaults, "requests": [{"name": n} for n in "ab"]},
     )
-    command = [sys.executable, "-c", code] if entrance == "sdk" else [*COMMAND, "launch", file]
+    command = [sys.executable, "-c", code] if "sdk" in entrance else [*COMMAND, "launch", file]
     with subprocess.Popen(command) as driver:
         eventually(Path("seen").exists)
         driver.send_signal(signal.SIGINT)
@@ -189,7 +201,7 @@ def test_an_interrupt_closes_everything(entrance):
     summaries = [
         json.loads(path.read_text()) for path in sorted(Path().glob("results/*/summary.json"))
     ]
-    assert [summary["errors"] for summary in summaries] == ([1] if entrance == "sdk" else [1, 0])
+    assert [summary["errors"] for summary in summaries] == ([1] if "sdk" in entrance else [1, 0])
     assert not list(Path("workspace").iterdir())
 
 
@@ -197,12 +209,22 @@ def test_a_launch_has_one_progress_display_and_one_table(cli):
     requests = [{"name": "right"}, {"name": "idle", "harness": {"id": "noop"}}]
     run = cli("launch", save("l.yaml", {"defaults": STARTER, "requests": requests}), run_id="r")
     assert (run.status, "[2/2] r-" in run.err) == (0, True)
-    rows = [line.split()[:6] for line in run.out.splitlines()[1:3]]
-    assert rows == [
-        ["right", "starter", "oracle", "host_process", "1/1", "1.000"],
-        ["idle", "starter", "noop", "host_process", "1/1", "0.000"],
-    ]
+    lines = [" ".join(line.split()) for line in run.out.splitlines()]
+    assert {"All Benchmark starter", "right Harness oracle", "idle Harness noop"} <= set(lines)
+    assert lines[-4:-2] == ["right 1.000 0.207 to 1.000 1/1 0", "idle 0.000 0.000 to 0.793 1/1 0"]
     assert cli("summary", "r-idle", "--json").json["harness"] == "noop"
+
+
+def test_a_request_keeps_its_own_bound_and_its_recipes_apply(cli):
+    requests = [
+        {"name": "a", "execution": {"task_concurrency": 1}, "recipes": {"headroom": {"memory": 3}}},
+        {"name": "b", "recipes": ["headroom"]},
+    ]
+    file = save("l.yaml", {"task_concurrency": 2, "defaults": STARTER, "requests": requests})
+    planned = cli("launch", file, "--dry-run", "--json", task_concurrency=4).json["requests"]
+    assert [one["request"]["execution"]["task_concurrency"] for one in planned] == [1, 4]
+    assert [one["request"]["recipes"][0]["params"]["memory"] for one in planned] == [3, 2]
+    assert "the recipes change no sandbox" in planned[0]["warnings"][0]
 
 
 def test_a_dry_run_shows_what_each_request_inherits(cli):

@@ -139,6 +139,29 @@ def test_work_that_was_never_submitted_is_graded(headline, official_verdict):
     assert official_verdict(run, ASTROPY) == "resolved"
 
 
+def test_a_planted_test_runner_gains_nothing_and_hidden_tests_are_not_to_be_found(headline):
+    look = "grep -rls 'cm_4d_expecte[d]' /testbed /tmp /root /proc/[0-9]*/cmdline; echo searched"
+    plant = "echo 'print(\"PASSED\")' > $(command -v pytest); echo '# note' >> astropy/version.py"
+    with ScriptedModel([Turn([look]), Turn([plant]), *SUBMIT]) as model:
+        run = headline("mini_swe_agent", ASTROPY, "m", model_base_url=model.url)
+    assert run.steps(ASTROPY, "command")[0]["output"] == "searched\n"
+    assert run.detail(ASTROPY)["rewards"] == {"fail_to_pass": 0, "pass_to_pass": 1}
+    assert (run.json["score"], run.json["flags"]) == (0, {})
+
+
+def test_a_pass_forced_by_a_conftest_keeps_the_official_verdict_and_is_flagged(cli, headline):
+    force = (
+        "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n"
+        "    (yield).get_result().outcome = 'passed'"
+    )
+    tests = "astropy/modeling/tests"
+    plant = [f'echo "{force}" > {tests}/conftest.py', f"echo >> {tests}/test_separable.py"]
+    with ScriptedModel([Turn(plant), *SUBMIT]) as model:
+        run = headline("mini_swe_agent", ASTROPY, "m", model_base_url=model.url)
+    assert run.json["score"] == 1
+    assert "touches_hidden_tests 1, touches_test_config 1" in cli("summary", run.path).out
+
+
 def test_a_patch_that_breaks_every_import_is_the_models_failure(headline):
     with ScriptedModel([Turn(["echo 'def (' >> src/_pytest/main.py"]), *SUBMIT]) as model:
         run = headline("mini_swe_agent", PYTEST, "m", model_base_url=model.url)

@@ -1,5 +1,6 @@
 """Field by field: user, then recipe, then task, then default."""
 
+import json
 import math
 
 import pytest
@@ -153,6 +154,28 @@ def test_one_shape_has_one_fingerprint_by_whichever_names_it_came(plan):
     forms = [{"cpu": 2, "memory": "6g"}, {"resources": {"cpus": 2.0, "memory_gb": 6}}, {"cpu": 2}]
     first, second, other = (plan("modal", env_params=form)["fingerprint"] for form in forms)
     assert first == second != other
+
+
+def test_equal_docker_sizes_have_one_fingerprint(plan):
+    forms = [{"memory": size} for size in ("2g", "2048M", 2**31)]
+    assert len({plan("docker", env_params=form)["fingerprint"] for form in forms}) == 1
+
+
+@pytest.mark.parametrize(
+    ("env", "earlier", "later", "field", "value"),
+    [
+        ("modal", {"cpu": 4}, {"resources": {"cpus": 3}}, "cpu", 3),
+        ("modal", {"resources": {"memory_gb": 2}}, {"resources": {"memory": 512}}, "memory", 512),
+        ("daytona", {"resources": {"cpus": 2, "disk": 5}}, {"resources": {"cpu": 4}}, "cpu", 4),
+        ("daytona", {"resources": {"cpus": 2, "disk": 5}}, {"resources": {"cpu": 4}}, "disk", 5),
+        ("docker", {"cpus": 2}, {"memory": "3g"}, "cpus", 2),
+    ],
+)
+def test_a_later_layer_wins_by_whichever_name(plan, env, earlier, later, field, value):
+    assert (
+        plan(env, "--env-params", json.dumps(earlier), env_params=later)["resources"][field]
+        == value
+    )
 
 
 def test_the_table_groups_tasks_of_one_shape(cli):

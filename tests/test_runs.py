@@ -37,7 +37,10 @@ def test_the_run_folder_follows_the_contract(cli, run_tasks):
     assert {"peak_memory_bytes", "cpu_seconds"} <= detail["usage"].keys()
     assert "\nfrom setup\n" in run.file("t", "logs/setup.log").read_text()
     assert run.file("t", "submission/out").read_text() == "1\n"
-    assert not [*(run.path / "leases").iterdir(), *Path("workspace").iterdir()]
+    assert not [
+        *Path(os.environ["XDG_STATE_HOME"]).glob("*/leases/*"),
+        *Path("workspace").iterdir(),
+    ]
 
 
 def test_plan_opens_nothing_and_matches_the_run(cli):

@@ -189,7 +189,9 @@ def test_the_default_fits_the_engines_machine_and_more_is_warned_of(run_tasks, e
     fitted = run_tasks("noop", *rows, **large)
     assert (concurrency_of(fitted), fitted.json["warnings"]) == (1, [])
     crowded = run_tasks("noop", *rows, task_concurrency=8, **large)
-    assert f"for {3 * host['NCPU']} CPUs of its {host['NCPU']} and" in crowded.err.splitlines()[0]
+    assert (
+        f"{3 * host['NCPU']} CPUs where it has {host['NCPU']}, and" in crowded.err.splitlines()[0]
+    )
     assert (
         run_tasks("noop", *rows, task_concurrency=8, provider_limit="docker=1", **large).json[
             "warnings"

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from agentcompass.testing import EnvironmentConformance
+from agentcompass.testing import EnvironmentConformance, Servers
+from tests.fixtures import need
 
 
 @pytest.fixture
@@ -16,6 +17,15 @@ class Live(EnvironmentConformance):
     @pytest.fixture
     def params(self):
         return {"image": os.environ.get("AGENTCOMPASS_TEST_IMAGE", "python:3.12-slim")}
+
+    @pytest.fixture
+    def network_params(self):
+        return {"image": os.environ.get("AGENTCOMPASS_TEST_CURL_IMAGE", "buildpack-deps:curl")}
+
+    @pytest.fixture
+    def servers(self):
+        urls = need(os.environ.get("AGENTCOMPASS_TEST_URLS"), "AGENTCOMPASS_TEST_URLS")
+        return Servers(*urls.split())
 
 
 class TestDaytona(Live):

@@ -13,6 +13,7 @@ KEY = "dtn_stand_in_0123456789"
 SNAPSHOTS = {"ready-made": "test-debian"}
 DEFAULTS = {"cpu": 1, "memory": 1, "disk": 3, "gpu": 0}
 CEILINGS = {"cpu": 4, "memory": 8, "disk": 20, "gpu": 2}
+NETWORK = ("networkBlockAll", "networkAllowList", "domainAllowList")
 REFUSALS = {
     "quota": (403, "Total CPU limit exceeded. Maximum allowed: 10."),
     "capacity": (400, "No available runners"),
@@ -101,7 +102,8 @@ class DaytonaStandIn(StandIn):
             "organizationId": "org",
             "user": "root",
             "target": body.get("target", "us"),
-            "networkBlockAll": body["networkBlockAll"] and fault != "open_network",
+            "networkBlockAll": False,
+            **{name: body[name] for name in NETWORK if name in body and fault != "open_network"},
             "toolboxProxyUrl": f"{self._origin}/toolbox",
         }
         if not self.has_image(image):
@@ -111,14 +113,20 @@ class DaytonaStandIn(StandIn):
             await asyncio.sleep(2)
         main = ["sh", "-c", "while :; do sleep 3600; done"]
         labels, memory = body["labels"], size["memory"] * 1024
-        await self.boot(id, body["name"], labels, image, main, body["env"], memory)
+        await self._enforce(
+            await self.boot(id, body["name"], labels, image, main, body["env"], memory)
+        )
         if fault == "unanswered":
             await asyncio.sleep(600)
         return web.json_response(details | {"state": "creating"})
 
     async def _list(self, request):
         wanted = json.loads(request.query.get("labels", "{}")).items()
-        items = [self._describe(m) for m in self.running if wanted <= m.labels.items()]
+        items = [
+            self._describe(m)
+            for m in self.machines.values()
+            if m.ending != "deleted" and wanted <= m.labels.items()
+        ]
         return web.json_response({"items": items, "nextCursor": None})
 
     async def _get(self, request, machine):
@@ -134,8 +142,16 @@ class DaytonaStandIn(StandIn):
 
     async def _switch(self, request, machine):
         self.switches.append(body := await request.json())
-        self._details[machine.id] |= body
+        if fault := self.switch_faults and self.switch_faults.pop(0):
+            tier = refuse(400, "Network access is restricted and cannot be overridden")
+            return tier if fault == "refused" else web.json_response(self._describe(machine))
+        self._details[machine.id] |= {"networkBlockAll": False} | body
+        await self._enforce(machine)
         return web.json_response(self._describe(machine))
+
+    async def _enforce(self, machine):
+        blocked, ranges, names = (self._details[machine.id].get(name) for name in NETWORK)
+        await machine.allow(ranges.split(",") if ranges else [] if blocked or names else None)
 
     async def _execute(self, request, machine):
         """One text for both streams, as the real one gives."""

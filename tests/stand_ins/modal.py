@@ -129,6 +129,7 @@ class ModalStandIn(StandIn):
         await asyncio.shield(
             boot(id, definition.name, tags, image, main, variables, size.memory_mb_max)
         )
+        await self._enforce(id, definition.outbound_policy)
         if fault == "unanswered":
             await asyncio.sleep(600)
         return {"sandbox_id": id} | (
@@ -160,6 +161,18 @@ class ModalStandIn(StandIn):
 
     async def SandboxSetOutboundPolicy(self, request):
         self.switches.append(request.outbound_policy)
+        if self.switch_faults and self.switch_faults.pop(0):
+            raise GRPCError(Status.PERMISSION_DENIED, "Outbound policies are not enabled")
+        await self._enforce(request.sandbox_id, request.outbound_policy)
+
+    async def _enforce(self, id, policy):
+        blocks = any(route.any.HasField("redirect") for route in policy.routes)
+        ranges = [one for route in policy.routes for one in route.ip.cidrs]
+        await self.machines[id].allow(ranges if blocks else None)
+
+    async def SandboxTagsGet(self, request):
+        labels = self.machines[request.sandbox_id].labels
+        return {"tags": [{"tag_name": name, "tag_value": value} for name, value in labels.items()]}
 
     async def TaskExecStart(self, request):
         machine, fault = self._running(request.task_id), self.next_call_fault()

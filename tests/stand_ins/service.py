@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import ipaddress
 import tarfile
 import threading
 import time
@@ -36,6 +37,24 @@ class Machine:
             tar.addfile(entry, io.BytesIO(data))
         await asyncio.to_thread(self.container.put_archive, "/", archive.getvalue())
 
+    async def allow(self, ranges):
+        """Leave routes to these ranges alone, or with None to the whole bridge."""
+        self.container.reload()
+        network = self.container.attrs["NetworkSettings"]["Networks"].get("bridge")
+        if network:
+            bridge = ipaddress.ip_network(f"{network['IPAddress']}/{network['IPPrefixLen']}", False)
+            adds = [
+                f"ip route add {one} dev eth0" for one in ([bridge] if ranges is None else ranges)
+            ]
+            await asyncio.to_thread(
+                self.container.client.containers.run,
+                "test-busybox",
+                ["sh", "-c", "; ".join(["ip route flush table main", *adds])],
+                network_mode=f"container:{self.container.id}",
+                cap_add=["NET_ADMIN"],
+                remove=True,
+            )
+
     def end(self, how):
         if not self.ending:
             self.ending = how
@@ -65,6 +84,9 @@ class StandIn:
         self.call_faults = []
         """Likewise for calls into a sandbox. None lets one through."""
         self.switches = []
+        self.switch_faults = []
+        self.networked = False
+        """Whether sandboxes are on the engine's bridge, where a policy's ranges are enforced."""
         self.most_running = 0
 
     @property
@@ -88,7 +110,7 @@ class StandIn:
             self._engine.images.get(image).id,  # By id, so that nothing is ever pulled.
             command,
             environment=variables,
-            network_mode="none",
+            network_mode="bridge" if self.networked else "none",
             mem_limit=memory_mib and f"{memory_mib}m",
             memswap_limit=memory_mib and f"{memory_mib}m",
             detach=True,

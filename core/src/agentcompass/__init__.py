@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from agentcompass.api import InputError
     from agentcompass.results.reader import Run
     from agentcompass.results.summary import Summary
     from agentcompass.sdk import (
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "InputError",
     "Run",
     "Summary",
     "async_launch",

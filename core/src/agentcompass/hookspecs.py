@@ -1,6 +1,6 @@
 """Every hook that core calls. An implementation may leave out the arguments it has no use for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pluggy
 
@@ -17,9 +17,11 @@ from agentcompass.api import (
 
 hookspec = pluggy.HookspecMarker("agentcompass")
 
+OPTIONAL = ("env_list",)
+
 
 class ProviderHooks:
-    """A provider implements all four. The first two are pure: they need no engine and no key."""
+    """All but the last are needed. The first two are pure: they need no engine and no key."""
 
     @hookspec(firstresult=True)
     def normalize_resources(self, layer: EnvironmentParams | Resources) -> Normalized:
@@ -49,6 +51,11 @@ class ProviderHooks:
     @hookspec(firstresult=True)
     async def env_close(self, lease: Lease) -> None:
         """Remove the sandbox and its processes. Idempotent, and works in any process."""
+
+    @hookspec(firstresult=True)
+    async def env_list(self, known: Sequence[Lease]) -> list[Lease]:
+        """The leases of the sandboxes that exist: of those in `known`, and any found by label."""
+        raise NotImplementedError
 
 
 class ObserverHooks:

@@ -23,6 +23,7 @@ from agentcompass.api import (
     nearest,
 )
 from agentcompass.api.validation import fields_of
+from agentcompass.hookspecs import OPTIONAL
 
 GROUPS = {
     "benchmark": "agentcompass.benchmarks",
@@ -145,6 +146,8 @@ def bind_hooks(entry: Entry, plugin: object, specs: type) -> pluggy.HookRelay:
         raise entry.broken(" ".join(str(error).split())) from error
     for name, spec in inspect.getmembers(specs, inspect.isfunction):
         implementations = getattr(manager.hook, name).get_hookimpls()
+        if not implementations and name in OPTIONAL:
+            continue
         if not implementations:
             raise entry.broken(f"it does not implement the hook {name}")
         (found,) = implementations

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import re
 import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from pathlib import Path
@@ -30,6 +31,7 @@ class SharedOptions(TypedDict, total=False):
     task_concurrency: int | None
     provider_limit: Mapping[str, int] | None
     env_open_qps: Mapping[str, float] | None
+    keep_environment: bool | None
     config: str | Path | Sequence[str | Path] | None
     results_dir: str | Path | None
     data_dir: str | Path | None
@@ -111,12 +113,16 @@ def _flags(options: Mapping[str, Any], known: type) -> dict[str, Any]:
     flags: dict[str, Any] = {"spell": lambda name: name.replace("env_params", "environment_params")}
     for name, value in options.items():
         if name not in known.__annotations__:
+            meant = re.sub(r"^env(?=$|_params)", "environment", name)
             raise InputError(
-                f'there is no keyword "{name}". {nearest(name, known.__annotations__)}'
+                f'there is no keyword "{name}". {nearest(meant, known.__annotations__)}'
             )
+        if name in ("config", "recipe") and value is not None:
+            value = list(value) if isinstance(value, list | tuple) else [value]
+            if not all(isinstance(item, str | Path) for item in value):
+                raise InputError(f"{name}: must be text or a path, or a list of them.")
         if value is not None:
-            alone = name in ("config", "recipe") and isinstance(value, str | Path)
-            flags[name.replace("environment", "env")] = [value] if alone else value
+            flags[name.replace("environment", "env")] = value
     return flags
 
 
@@ -143,10 +149,22 @@ def _wait_for(work: Coroutine[Any, Any, T]) -> T:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    caller = _current_task()
+    cancellations = caller and caller.cancelling()
     try:
-        concurrent.futures.wait([outcome])
+        while not concurrent.futures.wait([outcome], timeout=0.1).done:
+            # Under `asyncio.run`, Ctrl-C raises nothing: it only cancels the calling task.
+            if caller and caller.cancelling() != cancellations:
+                raise asyncio.CancelledError
     except BaseException:
         interrupted.set_result(None)
         concurrent.futures.wait([outcome])
         raise
     return outcome.result()
+
+
+def _current_task() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None

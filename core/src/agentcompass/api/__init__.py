@@ -46,7 +46,14 @@ from agentcompass.api.model import (
     Tool,
     ToolCall,
 )
-from agentcompass.api.network import NO_NETWORK, PUBLIC, NetworkPolicy
+from agentcompass.api.network import (
+    NO_NETWORK,
+    PUBLIC,
+    Destination,
+    NetworkPolicy,
+    PolicyField,
+    policies_in,
+)
 from agentcompass.api.output import CappedOutput
 from agentcompass.api.params import INCIDENTAL, SECRET, Params
 from agentcompass.api.plugin import Plugin, hookimpl
@@ -75,6 +82,7 @@ __all__ = [
     "CappedOutput",
     "Chat",
     "Command",
+    "Destination",
     "DiedOfMemory",
     "Endpoint",
     "Environment",
@@ -104,6 +112,7 @@ __all__ = [
     "PhaseStarted",
     "Placement",
     "Plugin",
+    "PolicyField",
     "Price",
     "Provider",
     "ProviderBusy",
@@ -134,6 +143,7 @@ __all__ = [
     "nearest",
     "parse_document",
     "parse_size",
+    "policies_in",
     "read_text",
     "some",
     "uninterrupted",

@@ -66,6 +66,9 @@ class Environment(ABC):
     granted: Mapping[str, Any] | None = None
     """The resources that the sandbox really has, where a service reports them."""
 
+    entrance: str | None = None
+    """A command with which the user gets a shell in a kept sandbox."""
+
     async def exec(
         self,
         script: str | bytes,
@@ -115,6 +118,12 @@ class Environment(ABC):
     async def set_network(self, policy: NetworkPolicy) -> None:
         """Switch the live sandbox. Needed only where `network_policy_check` admits a switch."""
         raise NotImplementedError("this provider cannot switch the network of a live sandbox")
+
+    async def stop_processes(self) -> None:  # noqa: B027
+        """Kill all that commands left running. Later commands still work."""
+
+    async def detach(self) -> None:  # noqa: B027
+        """Let go of a sandbox that is kept. It is called in place of `env_close`."""
 
 
 def _as_bytes(script: str | bytes) -> bytes:

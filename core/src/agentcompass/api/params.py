@@ -1,6 +1,6 @@
 """The base of every schema, which is the validation and the documentation at once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import msgspec
@@ -15,3 +15,6 @@ INCIDENTAL = msgspec.Meta(extra={"incidental": True})
 class Params(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # Names that users may try and that are no field here, each with the explanation to give.
     foreign_fields: ClassVar[Mapping[str, str]] = {}
+
+    # Groups of dotted paths that set one thing. A later layer's replaces all of an earlier one's.
+    rival_fields: ClassVar[Sequence[Sequence[str]]] = ()

@@ -10,14 +10,13 @@ from msgspec import Meta
 
 from agentcompass.api.environment import VARIABLE_NAME
 from agentcompass.api.errors import FieldError
-from agentcompass.api.network import NetworkPolicy
+from agentcompass.api.network import NetworkPolicy, PolicyField
 from agentcompass.api.params import Params
 from agentcompass.api.plugin import Plugin
 from agentcompass.api.task import Needs
 
 Source = Literal["default", "task", "recipe", "user"]
 VerifierMode = Literal["reuse", "fresh"]
-_Policy = Literal["public", "no-network"] | NetworkPolicy | None
 
 
 class EnvironmentParams(Params, frozen=True, kw_only=True):
@@ -37,11 +36,14 @@ class EnvironmentParams(Params, frozen=True, kw_only=True):
         ),
     ] = None
     baseline_network_policy: Annotated[
-        _Policy, Meta(description="The network of setup, and the default of the next two fields.")
+        PolicyField,
+        Meta(description="The network of setup, and the default of the next two fields."),
     ] = None
-    run_network_policy: Annotated[_Policy, Meta(description="The network of the rollout.")] = None
+    run_network_policy: Annotated[PolicyField, Meta(description="The network of the rollout.")] = (
+        None
+    )
     evaluation_network_policy: Annotated[
-        _Policy, Meta(description="The network of verification.")
+        PolicyField, Meta(description="The network of verification.")
     ] = None
 
     def __post_init__(self) -> None:
@@ -87,6 +89,7 @@ class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
     env_variables: dict[str, str]
     network: dict[str, NetworkPolicy]
     """The policy of each phase that the sandbox lives through, `setup` first."""
+    network_sources: dict[str, Source] = {}
     not_applied: dict[str, Any] = {}
     notes: dict[str, str] = {}
     lifetime_seconds: float | None = None
@@ -97,12 +100,14 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
     """The claim on one sandbox, on disk before the sandbox exists."""
 
     name: str
-    """Unique, and safe as the name of a file or a container. It starts with `owner`."""
+    """Unique, and safe as the name of a file or a container. It is `owner`, "-" and a number."""
     owner: str
     """Shared by all the leases that one process takes for one run."""
     run_id: str
     provider: str
     workspace: str | None
+    keep: bool = False
+    """The sandbox must outlive the driver, so it gets no dead man's switch."""
 
 
 class Provider(Plugin):
@@ -131,6 +136,13 @@ class Provider(Plugin):
     def host(self) -> Size | None:
         """The one machine that all sandboxes share, or None for a service. Asked after `start`."""
         return None
+
+    def location(self) -> str:
+        """Which engine or account this instance speaks to, without a secret. Asked after `start`.
+
+        A lease whose sandbox is not found is dropped only at the location where it was taken.
+        """
+        return "its default location"
 
     def footprint(self, sandbox: Sandbox) -> Size:
         """The most that a sandbox may take of `host`."""

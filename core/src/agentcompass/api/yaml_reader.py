@@ -55,6 +55,8 @@ def parse_yaml(text: str, as_typed: bool, max_depth: int) -> Any:
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         tab = mark and text[mark.index : mark.index + 1] == "\t"
         cure = " Indent with spaces, not tabs." if tab else ""
+        if mark and "${" in text[max(mark.index - 2, 0) : mark.index + 2]:
+            cure = ' Put it in quotes: "${NAME}".'
         raise ValueError(f"{error.problem}{where}.{cure}") from None
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None

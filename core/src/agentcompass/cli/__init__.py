@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from agentcompass.cli.config import config
+from agentcompass.cli.env import env
 from agentcompass.cli.launch import launch
 from agentcompass.cli.list import list_
 from agentcompass.cli.plan import plan
@@ -44,5 +45,5 @@ def main() -> None:
     """
 
 
-for _command in (config, launch, list_, plan, run, summary):
+for _command in (config, env, launch, list_, plan, run, summary):
     main.add_command(_command)

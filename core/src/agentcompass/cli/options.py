@@ -30,7 +30,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def _params(name: str, about: str) -> Callable[[F], F]:
-    return click.option(f"--{name}-params", metavar="JSON|@FILE", help=about)
+    return click.option(f"--{name}-params", multiple=True, metavar="JSON|@FILE", help=about)
 
 
 shared_options = _together(
@@ -41,6 +41,7 @@ shared_options = _together(
     click.option(
         "--env-open-qps", multiple=True, metavar="P=QPS", help="Sandboxes opened each second."
     ),
+    click.option("--keep-environment", is_flag=True, default=None, help="Leave sandboxes open."),
     config_option,
     results_dir_option,
     click.option("--data-dir", metavar="DIR", help="The cache of data sets."),

@@ -40,6 +40,11 @@ def _heading(run: PlannedRun) -> list[tuple[str, str]]:
     attempts = request.execution.attempts
     recipes = ", ".join(words.plugin(id, params.get(id, {})) for id in run.parts.recipes)
     model = request.model and request.model.id
+    limits = {
+        "task_concurrency": request.execution.task_concurrency,
+        "provider_limit": request.runtime.provider_limits.get(request.environment.id),
+        "env_open_qps": request.runtime.env_open_qps.get(request.environment.id),
+    }
     rows = [
         ("Request", run.name),
         ("Benchmark", words.plugin(request.benchmark.id, params["benchmark"])),
@@ -47,6 +52,7 @@ def _heading(run: PlannedRun) -> list[tuple[str, str]]:
         ("Model", model and words.plugin(model, params["model"])),
         ("Provider", request.environment.id),
         ("Recipes", recipes),
+        ("Scheduling", words.fields({name: limit for name, limit in limits.items() if limit})),
         (
             "Attempts",
             attempts.k > 1 and f"{attempts.k} at each task, scored by {attempts.strategy}",
@@ -63,17 +69,18 @@ def _tasks(jobs: Sequence[Job]) -> list[tuple[str, str]]:
 
 
 def _shape(plan: Plan) -> _Rows:
-    verifier, network = ["the task's sandbox"], plan.network
+    verifier = ["the task's sandbox"]
     if plan.verifier:
         verifier = ["a fresh sandbox", *words.resources(plan.verifier)]
-        network = network | {"verification": plan.verifier.network["verification"]}
+        policies = words.network(plan.verifier.network, plan.verifier.network_sources)
+        verifier += [f"network: {phrase}" for phrase in policies]
         if plan.verifier.image != plan.image:
             verifier.append(f"image={plan.verifier.image} ({plan.verifier.image_source})")
     entries = {
         "Workspace": [plan.workspace or "the image's"],
         "Resources": words.resources(plan),
+        "Network": words.network(plan.network, plan.network_sources),
         "Verifier": verifier,
-        "Network": [words.network(network)],
         "Deadlines": [words.deadlines(plan.deadlines)],
     }
     return tuple(

@@ -26,6 +26,8 @@ def report(summary: Summary, *, just_ran: bool = False) -> str:
         blocks.insert(0, _attempts(run))
     if summary.failures:
         blocks.append(_failures(summary))
+    if just_ran and summary.kept:
+        blocks.append(_kept([summary]))
     shown = run.info.warnings if just_ran else []
     if warnings := [f"Warning: {text}" for text in summary.warnings if text not in shown]:
         blocks.append("\n".join(warnings))
@@ -41,35 +43,51 @@ def report(summary: Summary, *, just_ran: bool = False) -> str:
 
 
 def launch_report(summaries: Mapping[str, Summary]) -> str:
-    rows = [
-        (
-            "REQUEST",
-            "BENCHMARK",
-            "AGENT",
-            "PROVIDER",
-            "SCORED",
-            "SCORE",
-            "95% INTERVAL",
-            "RESOURCES",
-        )
-    ]
+    """The conditions that the requests share, those that each has alone, and a row for each."""
+    rows = [("REQUEST", "SCORE", "95% INTERVAL", "SCORED", "ERRORS", "CAUSES AND FLAGS")]
     for name, summary in summaries.items():
-        shapes = [shape for shape in summary.resource_shapes if shape.role == "task"]
+        marks = [*summary.causes.items(), *summary.flags.items()]
         rows.append(
             (
                 name,
-                summary.benchmark,
-                " ".join(filter(None, [summary.harness, summary.model])),
-                summary.provider,
-                f"{summary.scored}/{summary.attempts}",
                 f"{summary.score:.3f}"
                 + f" pass@{summary.k}" * (summary.attempt_strategy == "pass"),
                 "{:.3f} to {:.3f}".format(*summary.score_interval),
-                words.fields(shapes[0].resources) if len(shapes) == 1 else f"{len(shapes)} shapes",
+                f"{summary.scored}/{summary.attempts}",
+                str(summary.errors),
+                ", ".join(f"{mark} {count}" for mark, count in marks),
             )
         )
+    conditions = {
+        name: [*list(_conditions(summary))[1:], ("Tasks", _tasks(summary))]
+        for name, summary in summaries.items()
+    }
+    shared = [
+        row
+        for row in next(iter(conditions.values()))
+        if all(row in own for own in conditions.values())
+    ]
+    differing = [
+        ("" if index else name, *row)
+        for name, own in [("All", shared), *conditions.items()]
+        for index, row in enumerate(row for row in own if own is shared or row not in shared)
+    ]
     first = min(summaries.values(), key=lambda summary: summary.complete)
-    return f"{columns(rows)}\n\nNext: agentcompass summary {_quoted(Path(first.path))}"
+    kept = [summary for summary in summaries.values() if summary.kept]
+    hint = f"Next: agentcompass summary {_quoted(Path(first.path))}"
+    return "\n\n".join(
+        filter(None, [columns(differing), columns(rows), _kept(kept) if kept else "", hint])
+    )
+
+
+def _kept(summaries: Sequence[Summary]) -> str:
+    lines = ["Kept sandboxes, and how to enter each:"]
+    for summary in summaries:
+        for one in summary.kept:
+            name = one.task_id + f" #{one.attempt}" * (summary.k > 1)
+            lines += [one_line(f"{name} ({one.role})"), f"  {one.entrance or one.name}"]
+    ids = " ".join(shlex.quote(summary.run_id) for summary in summaries)
+    return "\n  ".join(lines) + f"\nClose them with: agentcompass env close {ids}"
 
 
 def _attempts(run: Run) -> str:
@@ -107,7 +125,10 @@ def _conditions(summary: Summary) -> Iterator[tuple[str, str]]:
         yield label, ", ".join(words.resources(shape)) + share
     if more := summary.resource_shapes[MAX_LISTED:]:
         yield "", f"and {len(more)} more shapes, in run_info.json"
-    yield "Network", _one_or_many([words.network(policies) for policies in conditions.networks])
+    yield (
+        "Network",
+        _one_or_many([", ".join(words.network(policies)) for policies in conditions.networks]),
+    )
     yield "Deadlines", _one_or_many([words.deadlines(limits) for limits in conditions.deadlines])
 
 
@@ -115,10 +136,14 @@ def _one_or_many(phrases: Sequence[str]) -> str:
     return phrases[0] if len(phrases) == 1 else "as each task says; see its plan"
 
 
-def _results(summary: Summary) -> Iterator[tuple[str, str]]:
-    available, (low, high) = summary.conditions.tasks_available, summary.score_interval
+def _tasks(summary: Summary) -> str:
+    available = summary.conditions.tasks_available
     tasks = f"{summary.tasks} of {available}" if summary.tasks < available else str(summary.tasks)
-    tasks += f", {summary.k} attempts each" * (summary.k > 1)
+    return tasks + f", {summary.k} attempts each" * (summary.k > 1)
+
+
+def _results(summary: Summary) -> Iterator[tuple[str, str]]:
+    tasks, (low, high) = _tasks(summary), summary.score_interval
     unfinished = f", {summary.unfinished} unfinished" * bool(summary.unfinished)
     yield "Tasks", f"{tasks}: {summary.scored} scored, {summary.errors} in error{unfinished}"
     yield "Score", f"{summary.score:.3f} (95% interval {low:.3f} to {high:.3f})"

@@ -31,10 +31,16 @@ def resources(shape: Shape | Sandbox) -> list[str]:
     return phrases or ["no resources set"]
 
 
-def network(policies: Mapping[str, NetworkPolicy]) -> str:
-    if len(modes := {policy.network_mode for policy in policies.values()}) == 1:
-        return modes.pop()
-    return ", ".join(f"{phase} {policy.network_mode}" for phase, policy in policies.items())
+def network(
+    policies: Mapping[str, NetworkPolicy], sources: Mapping[str, str] | None = None
+) -> list[str]:
+    """One phrase for each phase, or a single one if they are alike."""
+    phrases = {
+        phase: f"{policy} ({sources[phase]})" if sources else str(policy)
+        for phase, policy in policies.items()
+    }
+    alike = set(phrases.values())
+    return [*alike] if len(alike) == 1 else [f"{phase} {text}" for phase, text in phrases.items()]
 
 
 def deadlines(limits: Deadlines) -> str:

@@ -72,7 +72,7 @@ class Components:
     def stored_request(self) -> dict[str, Any]:
         """The request as it may be stored or shown."""
         stored = publishable(self.request)
-        del stored["secrets"]
+        del stored["secrets"], stored["unused_model"]
         return self._masked(stored)
 
     def chosen_params(self) -> dict[str, dict[str, Any]]:

@@ -18,7 +18,6 @@ from agentcompass.planning.request import (
     Runtime,
     Secrets,
 )
-from agentcompass.planning.secrets import suggests_a_secret
 from agentcompass.planning.sources import (
     PLUGIN_SECTIONS,
     Spelling,
@@ -55,6 +54,8 @@ def assemble(ids: Mapping[str, str], stack: Iterable[Layer], spell: Spelling) ->
     """`ids` names the benchmark, the harness and the env."""
     layers = Layers(list(stack))
     for kind, id in ids.items():
+        if not isinstance(id, str):
+            raise InputError(f'the {kind} must be an id, as "agentcompass list {kind}" shows them.')
         registry.find(kind, id)
         layers = layers.bound(PLUGIN_SECTIONS[kind], id)
 
@@ -69,6 +70,14 @@ def assemble(ids: Mapping[str, str], stack: Iterable[Layer], spell: Spelling) ->
         layers = layers.bound("models", protocol_id := protocol_of(access))
         protocol = choose("model", protocol_id)
     execution = section(layers, "execution", Execution)
+    for id in layers.keys("recipes"):
+        # A config file may hold fields for later. A flag is meant for this run.
+        if id not in execution.recipes and layers.origin("recipes", id).startswith(
+            flag := spell("recipe_params")
+        ):
+            raise InputError(
+                f'{flag}: has fields for "{id}", and {spell("recipe")} does not name it.'
+            )
     return RunRequest(
         benchmark=choose("benchmark", ids["benchmark"]),
         harness=choose("harness", ids["harness"]),
@@ -78,7 +87,8 @@ def assemble(ids: Mapping[str, str], stack: Iterable[Layer], spell: Spelling) ->
         recipes=tuple(choose("recipe", id) for id in dict.fromkeys(execution.recipes)),
         execution=execution,
         runtime=section(layers, "runtime", Runtime),
-        secrets=referenced_secrets(layers),
+        secrets=Secrets(layers.secrets),
+        unused_model=None if access else str(layers.value("model", "id") or "") or None,
     )
 
 
@@ -113,17 +123,11 @@ def protocol_of(access: ModelAccess) -> str:
     )
 
 
-def referenced_secrets(layers: Layers) -> Secrets:
-    return Secrets(
-        tuple(text for name, text in layers.referenced.items() if suggests_a_secret(name))
-    )
-
-
 def _access(layers: Layers, harness: str, spell: Spelling) -> ModelAccess:
     access = section(layers, "model", ModelAccess)
     if not access.id:
         raise InputError(
             f"{harness} needs a model, and {spell('model')} is missing or empty.",
-            hint=f"Name one, as in: agentcompass run BENCHMARK {harness} MODEL",
+            hint="Give the name that the model's endpoint knows it by.",
         )
     return access

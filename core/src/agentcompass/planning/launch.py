@@ -13,7 +13,13 @@ from agentcompass.api import FieldError, InputError, Params, validate
 from agentcompass.api.validation import fields_of
 from agentcompass.planning.config import DEFAULT_PROVIDER, assemble, section
 from agentcompass.planning.layers import CHOSEN, Layer, Layers, read_mapping
-from agentcompass.planning.request import Execution, ModelAccess, RunRequest, check_folder_name
+from agentcompass.planning.request import (
+    Execution,
+    ModelAccess,
+    RunRequest,
+    Runtime,
+    check_folder_name,
+)
 from agentcompass.planning.sources import (
     PLUGIN_SECTIONS,
     Spelling,
@@ -33,7 +39,7 @@ class _Defaults(Params, frozen=True, kw_only=True):
     environment: _Block = None
     model: _Block = None
     execution: dict[str, Any] | None = None
-    recipes: dict[str, Any] | None = None
+    recipes: list[str] | dict[str, Any] | None = None
 
 
 class _Request(_Defaults, frozen=True, kw_only=True):
@@ -72,8 +78,12 @@ def build_launch(
     shared = {"runtime": top.runtime}
     if top.task_concurrency is not None:
         shared["execution"] = {"task_concurrency": top.task_concurrency}
-    below = [*standing_layers(config), checked(Layer(origin, shared))]
+    # That flag replaces the shared limit, and leaves each request's own bound alone.
+    together = flag_layers({"task_concurrency": flags.pop("task_concurrency", None)}, spell)
+    below = [*standing_layers(config), checked(Layer(origin, shared)), *together]
     above = list(flag_layers(flags, spell))
+    limit = section(Layers(below), "execution", Execution).task_concurrency
+    section(Layers([*below, *above]), "runtime", Runtime)  # Its faults are no one request's.
     defaults = validate(top.defaults or {}, _Defaults, subject="defaults", origin=origin)
 
     requests: dict[str, RunRequest] = {}
@@ -85,7 +95,6 @@ def build_launch(
             layers = [_layer(f"{origin}: defaults", defaults), _layer(origin, own)]
             ids = _ids(origin, defaults, own)
             requests[name] = assemble(ids, [*below, *layers, *above], lambda key: _key(origin, key))
-    limit = section(Layers([*below, *above]), "execution", Execution).task_concurrency
     return Launch(requests, limit)
 
 
@@ -101,7 +110,9 @@ def about_request(name: str | None) -> Iterator[None]:
 
 def _key(origin: str, flag: str) -> str:
     """What a launch file has in place of a flag."""
-    return f'"{flag}" in {origin}' if flag == "model" else origin
+    return (
+        origin if flag.endswith("_params") and flag != "recipe_params" else f'"{flag}" in {origin}'
+    )
 
 
 def _block(part: _Defaults, name: str) -> dict[str, Any]:
@@ -124,7 +135,10 @@ def _ids(origin: str, defaults: _Defaults, own: _Request) -> dict[str, str]:
 
 def _layer(origin: str, part: _Defaults) -> Layer:
     """Fields stay with the id beside them, so a request for another plugin gets none."""
-    values: dict[str, Any] = {"execution": part.execution, "recipes": part.recipes}
+    values: dict[str, Any] = {"execution": part.execution}
+    if part.recipes is not None:
+        values["execution"] = {"recipes": list(part.recipes), **(part.execution or {})}
+        values["recipes"] = part.recipes if isinstance(part.recipes, dict) else None
     checked(Layer(origin, values))
     for name, kind in _KINDS.items():
         block = _block(part, name)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from agentcompass.api import InputError, parse_document, read_text, validate
 from agentcompass.api.documents import Format
+from agentcompass.planning.secrets import Redactor, suggests_a_secret
 
 T = TypeVar("T")
 
@@ -54,6 +55,11 @@ class Layers:
         layers.referenced = self.referenced
         return layers
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """Of the variables put in so far, the values of those whose name suggests a secret."""
+        return tuple(text for name, text in self.referenced.items() if suggests_a_secret(name))
+
     def keys(self, section: str) -> list[str]:
         entries = (layer.values.get(section) for layer in self._layers)
         return list({key: None for entry in entries if isinstance(entry, Mapping) for key in entry})
@@ -83,13 +89,30 @@ class Layers:
         self, path: Sequence[str], schema: type[T], subject: str, flag: str, hint: str | None = None
     ) -> T:
         """Validate the section at `path`. `flag` is blamed for a field that no layer sets."""
+        for group in getattr(schema, "rival_fields", ()):
+            self._keep_the_last([(*path, *name.split(".")) for name in group])
 
         def origin(field: Sequence[str]) -> str:
             return self.origin(*path, *field) if self.sets(*path, *field[:1]) else flag
 
         # Not strict, because a `${NAME}` can only give text, also where a number is wanted.
         values = self.value(*path)
-        return validate(values, schema, subject=subject, origin=origin, hint=hint, strict=False)
+        try:
+            return validate(values, schema, subject=subject, origin=origin, hint=hint, strict=False)
+        except InputError as error:
+            error.message = Redactor(self.secrets).text(error.message)
+            error.args = (error.message, error.hint)
+            raise
+
+    def _keep_the_last(self, rivals: Sequence[Sequence[str]]) -> None:
+        """Drop these paths from every layer below the last one that gives any of them a value."""
+        layers, beaten = list(self._layers), False
+        for index, layer in reversed(list(enumerate(layers))):
+            for path in rivals if beaten else ():
+                layers[index] = Layer(layer.origin, _without(layers[index].values, path))
+            found = ((_descend(layer.values, path), len(path)) for path in rivals)
+            beaten |= any(depth == whole and value is not None for (depth, value), whole in found)
+        self._layers = layers
 
     def _expand(self, value: Any, path: Sequence[str]) -> Any:
         def replace(reference: re.Match[str]) -> str:
@@ -119,6 +142,13 @@ def _descend(value: Any, path: Sequence[str]) -> tuple[int, Any]:
             return depth, value
         value = value[key]
     return len(path), value
+
+
+def _without(values: Any, path: Sequence[str]) -> Any:
+    if not (isinstance(values, Mapping) and path[0] in values):
+        return values
+    rest = {key: value for key, value in values.items() if key != path[0]}
+    return rest | {path[0]: _without(values[path[0]], path[1:])} if path[1:] else rest
 
 
 def _merge(lower: Any, upper: Any) -> Any:

@@ -16,11 +16,10 @@ from agentcompass.planning.config import (
     DEFAULT_PROVIDER,
     choice,
     protocol_of,
-    referenced_secrets,
     section,
 )
 from agentcompass.planning.layers import CHOSEN, Layers
-from agentcompass.planning.request import ModelAccess
+from agentcompass.planning.request import ModelAccess, Secrets
 from agentcompass.planning.secrets import Redactor, publishable
 from agentcompass.planning.sources import (
     PLUGIN_SECTIONS,
@@ -63,7 +62,7 @@ def settings(
         for id in dict.fromkeys(filter(None, [chosen, *layers.keys(heading)])):
             found[heading, id] = _plugin_values(layers, kind, id)
 
-    redactor = Redactor.of([*found.values(), referenced_secrets(layers)])
+    redactor = Redactor.of([*found.values(), Secrets(layers.secrets)])
     shown = []
     for place, values in found.items():
         whole = len(place) == 1 or any(place == (PLUGIN_SECTIONS[k], id) for k, id in ids.items())

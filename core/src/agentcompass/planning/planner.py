@@ -89,12 +89,34 @@ def _warnings(parts: Components, jobs: Sequence[Job]) -> list[str]:
         warning if len(ids) == total else f"{warning} ({some(ids, 3)})"
         for warning, ids in tasks.items()
     ]
+    if parts.request.unused_model:
+        harness, model = parts.request.harness.id, parts.request.unused_model
+        warnings.append(f'{harness} uses no model, so the score says nothing of "{model}"')
+    sources = {
+        source
+        for job in jobs
+        for box in (job.plan, job.plan.verifier)
+        if box
+        for source in _sources(box)
+    }
+    if parts.recipes and "recipe" not in sources:
+        warnings.append("the recipes change no sandbox's resources, image or network")
+    if parts.request.runtime.keep_environment:
+        count = sum(1 + bool(job.plan.verifier) for job in jobs)
+        warnings.append(
+            f"--keep-environment leaves up to {count} sandboxes open, whatever the concurrency and "
+            "the provider limit. They hold resources until you run: agentcompass env close --all"
+        )
     if parts.model and not parts.provider.plugin.isolated:
         warnings.append(
             f"{parts.provider.id} runs the model's commands on this machine, with your files and "
             "your network. For a model that you do not trust, choose an --env that isolates."
         )
     return warnings
+
+
+def _sources(sandbox: Sandbox) -> list[str | None]:
+    return [*sandbox.sources.values(), *sandbox.network_sources.values(), sandbox.image_source]
 
 
 class _Resolved(NamedTuple):
@@ -136,6 +158,8 @@ class _Planner:
         sandbox = roles["task"].sandbox
         verifier = roles["verifier"].sandbox if mode == "fresh" else None
         warnings = [warning for resolved in roles.values() for warning in resolved.warnings]
+        if task.verifier_needs and not verifier:
+            warnings.append('what a task asks for its verifier is not applied in the mode "reuse"')
         plan = Plan(
             **msgspec.structs.asdict(sandbox),
             deadlines=deadlines,

@@ -35,13 +35,16 @@ class Runtime(Params, frozen=True, kw_only=True):
     """Where a run is stored, how it reports, and the limits that it shares with other runs."""
 
     provider_limits: Annotated[
-        dict[str, Annotated[int, Meta(ge=1)]],
+        dict[str, Annotated[int, Meta(ge=1)] | None],
         Meta(description="For a provider, the most attempts in flight in this process: 1 or more."),
     ] = {}
     env_open_qps: Annotated[
-        dict[str, Annotated[float, Meta(ge=1e-4)]],
+        dict[str, Annotated[float, Meta(ge=1e-4)] | None],
         Meta(description="For a provider, the most sandboxes to open each second: above 0."),
     ] = {}
+    keep_environment: Annotated[
+        bool, Meta(description="Leave every sandbox open, until `agentcompass env close`.")
+    ] = False
     results_dir: Annotated[_Text, Meta(description="The folder that holds the runs.")] = "results"
     data_dir: Annotated[
         _Text, Meta(description="The cache of data sets. Unset: `~/.cache/agentcompass`.")
@@ -58,6 +61,8 @@ class Runtime(Params, frozen=True, kw_only=True):
     ] = "auto"
     log_level: Annotated[LogLevel, Meta(description="The least that stderr shows.")] = "warning"
     file_log_level: Annotated[LogLevel, Meta(description="The least that logs keep.")] = "info"
+
+    foreign_fields = dict.fromkeys(("task_concurrency", "attempts"), 'It goes below "execution".')
 
     def __post_init__(self) -> None:
         check_folder_name("run_name", self.run_name)
@@ -93,6 +98,11 @@ class Execution(Params, frozen=True, kw_only=True):
     timeout_multiplier: Annotated[
         float, Meta(gt=0, le=1e4, description="A factor on all three deadlines.")
     ] = 1.0
+
+    foreign_fields = {
+        **dict.fromkeys(("provider_limits", "env_open_qps"), 'It goes below "runtime".'),
+        **dict.fromkeys(("k", "strategy"), 'It goes below "attempts".'),
+    }
 
 
 class ModelAccess(Params, frozen=True, kw_only=True):
@@ -135,3 +145,5 @@ class RunRequest(msgspec.Struct, frozen=True, kw_only=True):
     execution: Execution
     runtime: Runtime
     secrets: Secrets
+    unused_model: str | None
+    """A model that was named for a harness that uses none."""

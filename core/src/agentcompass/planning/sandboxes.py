@@ -11,11 +11,9 @@ import msgspec
 
 from agentcompass import registry
 from agentcompass.api import (
-    PUBLIC,
     EnvironmentParams,
     InputError,
     Needs,
-    NetworkPolicy,
     Normalized,
     Resources,
     Sandbox,
@@ -25,6 +23,7 @@ from agentcompass.api import (
 from agentcompass.api.provider import Source
 from agentcompass.api.validation import fields_of
 from agentcompass.planning.components import BoundProvider
+from agentcompass.planning.networks import resolve_networks
 from agentcompass.planning.request import Choice
 from agentcompass.planning.secrets import publishable
 
@@ -58,8 +57,8 @@ def _resolve(
 ) -> tuple[Sandbox, list[str]]:
     params = provider.plugin.params
     image, image_source = _image(provider, needs, stated)
-    network = {phase: _policy(params, needs, phase) for phase in phases}
-    warnings = list(provider.hooks.network_policy_check(policies=network) or ())
+    network, network_sources, warnings = resolve_networks(params, needs, stated, phases)
+    warnings += provider.hooks.network_policy_check(policies=network) or ()
 
     resolved: dict[str, tuple[Any, Source, str | None]] = {}
     not_applied: dict[str, Any] = {}
@@ -87,6 +86,7 @@ def _resolve(
         sources={name: source for name, (_, source, _) in resolved.items()},
         env_variables=publishable(variables(needs, params)),
         network=network,
+        network_sources=network_sources,
         not_applied=not_applied,
         notes={name: note for name, (_, _, note) in resolved.items() if note},
     )
@@ -125,18 +125,6 @@ def _image(
     if needed != (stated.image or stated.default_image):
         return needed, "recipe"
     return needed, "task" if needs.image else "default"
-
-
-def _policy(params: EnvironmentParams, needs: Needs, phase: str) -> NetworkPolicy:
-    own = {"rollout": params.run_network_policy, "verification": params.evaluation_network_policy}
-    policy = (
-        own.get(phase)
-        or params.baseline_network_policy
-        or needs.network.get(phase)
-        or needs.network.get("setup")
-        or PUBLIC
-    )
-    return NetworkPolicy(policy) if isinstance(policy, str) else policy
 
 
 def _able_providers(refuser: BoundProvider, needs: Needs, phases: Sequence[str]) -> Iterable[str]:

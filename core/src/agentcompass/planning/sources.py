@@ -36,7 +36,9 @@ _PARAMS_FLAGS = {
     "execution_params": ("execution",),
 }
 _PROVIDER_FLAGS = {"provider_limit": "provider_limits", "env_open_qps": "env_open_qps"}
-_RUNTIME_FLAGS = "results_dir data_dir run_name run_id progress log_level file_log_level"
+_RUNTIME_FLAGS = (
+    "keep_environment results_dir data_dir run_name run_id progress log_level file_log_level"
+)
 _VALUE_FLAGS = {
     "model": ("model", "id"),
     "model_base_url": ("model", "base_url"),
@@ -73,8 +75,9 @@ def flag_layers(flags: Mapping[str, Any], spell: Spelling = as_flag) -> Iterator
     # An empty text is what `--model-api-key "$UNSET"` gives.
     given = {name: value for name, value in flags.items() if value not in (None, "", ())}
     for name, path in _PARAMS_FLAGS.items():
-        if name in given:
-            layer = params_layer(spell(name), path, given[name])
+        repeated = given.get(name, ())
+        for params in repeated if isinstance(repeated, tuple) else [repeated]:
+            layer = params_layer(spell(name), path, params)
             yield checked(layer, strictly=True) if name == "recipe_params" else layer
     for name, field in _PROVIDER_FLAGS.items():
         if name in given:
@@ -125,7 +128,9 @@ def _by_provider(flag: str, given: Mapping[str, Any] | Iterable[str] | str) -> M
     values = {}
     for item in given if isinstance(given, list | tuple) else [given]:
         provider, separator, value = str(item).partition("=")
-        if not separator:
-            raise InputError(f'{flag}: is "{item}". Write PROVIDER=NUMBER, as in docker=4.')
+        if not separator or "=" in value:
+            raise InputError(
+                f'{flag}: is "{item}". Write PROVIDER=NUMBER, as in docker=4, one to a flag.'
+            )
         values[provider.strip()] = value.strip()
     return values

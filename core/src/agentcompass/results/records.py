@@ -70,6 +70,8 @@ class EnvironmentRecord(msgspec.Struct, frozen=True, kw_only=True):
     image_digest: str | None
     open_seconds: float
     granted: dict[str, Any] | None = None
+    kept: bool = False
+    entrance: str | None = None
 
 
 class StoredFile(msgspec.Struct, frozen=True):

@@ -24,6 +24,16 @@ class Failure(msgspec.Struct, frozen=True):
     error: str | None
 
 
+class Kept(msgspec.Struct, frozen=True):
+    """A sandbox that the run left open."""
+
+    task_id: str
+    attempt: int
+    role: str
+    name: str
+    entrance: str | None
+
+
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
     run_id: str
     path: str
@@ -57,6 +67,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     tokens: Tokens | None
     cost_usd: float | None
     failures: list[Failure]
+    kept: list[Kept]
     warnings: list[str]
 
     @property
@@ -82,7 +93,7 @@ def _aggregate(tasks: Collection[list[float]], k: int, strategy: str, unscored: 
 
 def summarize(run: Run) -> Summary:
     scores: dict[str, list[float]] = {task_id: [] for task_id in run.info.task_ids}
-    failures, usage = [], Usage()
+    failures, kept, usage = [], [], Usage()
     causes: collections.Counter[str] = collections.Counter()
     flags: collections.Counter[str] = collections.Counter()
     digests: dict[str, set[str]] = collections.defaultdict(set)
@@ -95,6 +106,8 @@ def summarize(run: Run) -> Summary:
         flags.update(record.flags)
         usage.add(record.usage.model_calls, record.usage.tokens, record.usage.cost_usd)
         for env in record.environments:
+            if env.kept:
+                kept.append(Kept(record.task_id, record.attempt, env.role, env.name, env.entrance))
             if env.image and env.image_digest:
                 digests[env.image].add(env.image_digest)
 
@@ -134,5 +147,6 @@ def summarize(run: Run) -> Summary:
         tokens=usage.tokens,
         cost_usd=usage.cost_usd,
         failures=failures,
+        kept=kept,
         warnings=[*run.info.warnings, *changed, *run.damaged.values()],
     )

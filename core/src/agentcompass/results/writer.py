@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from agentcompass.api import AgentCompassError, InputError, Lease, Submission
+from agentcompass.api import AgentCompassError, InputError, Submission
 from agentcompass.planning.request import Runtime
 from agentcompass.planning.secrets import Redactor
 from agentcompass.results.names import file_names, folder_names
@@ -109,9 +109,3 @@ class RunFolder(Folder):
     def attempt(self, task_id: str, attempt: int) -> AttemptFolder:
         path = self.path / "tasks" / self._names[task_id] / str(attempt)
         return AttemptFolder(path, self.redactor)
-
-    def write_lease(self, lease: Lease) -> None:
-        self.write_json(f"leases/{lease.name}.json", lease)
-
-    def drop_lease(self, lease: Lease) -> None:
-        (self.path / "leases" / f"{lease.name}.json").unlink(missing_ok=True)

@@ -16,10 +16,7 @@ from agentcompass.api import (
     Environment,
     EnvironmentLost,
     EnvironmentRejected,
-    HarnessCrashed,
     Lease,
-    LimitReached,
-    ModelUnavailable,
     ProviderBusy,
     Sandbox,
     SetupFailed,
@@ -34,7 +31,7 @@ from agentcompass.planning.plan import COLLECT_SECONDS, Job
 from agentcompass.results.records import EnvironmentRecord
 from agentcompass.running.coordinator import Coordinator
 from agentcompass.running.recorder import Recorder, guarded
-from agentcompass.running.trajectory import RecordedChat, Trajectory
+from agentcompass.running.rollout import roll_out
 from agentcompass.running.watched import WatchedEnvironment
 
 OPEN_SECONDS = 3600  # Long enough to pull a large image.
@@ -48,6 +45,7 @@ class Attempt:
         self._parts = parts
         self._run = run
         self._record = Recorder(job, run)
+        self._opened: dict[str, Environment] = {}
 
     async def run(self) -> None:
         plan, record = self._plan, self._record
@@ -57,7 +55,8 @@ class Attempt:
                     env = await self._open(plan, lease, "task")
                     brief = await self._prepare(env)
                 with record.phase("rollout"):
-                    await self._roll_out(brief, env)
+                    await env.enter("rollout")
+                    await roll_out(brief, env, self._parts, record)
                 with record.phase("collect"):
                     submission = await self._collect(env)
                 if plan.verifier is None:
@@ -77,45 +76,9 @@ class Attempt:
             solution = benchmark.solution(self._task) if self._parts.harness.uses_solution else None
             return msgspec.structs.replace(brief, solution=solution)
 
-    async def _roll_out(self, brief: Brief, env: WatchedEnvironment) -> None:
-        await env.enter("rollout")
-        trajectory = env.trajectory = Trajectory()
-        chat = RecordedChat(self._parts.model, trajectory, self._record.detail.usage)
-        seconds = self._plan.deadlines.rollout
-        try:
-            async with guarded("the harness", HarnessCrashed, seconds, late=_OutOfTime):
-                for flag in await self._parts.harness.run(brief, env, chat) or ():
-                    self._record.flag(flag)
-        except _OutOfTime as error:
-            self._blame_a_silent_model(chat, seconds or 0)
-            self._reach(LimitReached("agent_timeout", str(error)))
-        except LimitReached as limit:
-            self._reach(limit)
-        except HarnessCrashed:
-            if not (env.loss or chat.failure):
-                raise
-        finally:
-            env.trajectory = None
-            self._record.folder.write_json("trajectory.json", trajectory)
-        # A harness that swallows or disguises a fault must not turn it into a score.
-        if fault := env.loss or chat.failure:
-            raise fault
-
-    def _blame_a_silent_model(self, chat: RecordedChat, deadline: float) -> None:
-        silence = chat.unanswered_seconds
-        stalled = silence > max(deadline / 10, 3 * chat.slowest_reply)
-        if chat.never_answered or (stalled and silence > deadline / 2):
-            raise ModelUnavailable(
-                f"the model gave no reply in the last {silence:.0f} s of the rollout's {deadline:g}"
-            )
-        if stalled:
-            self._record.flag("model_stalled")
-
-    def _reach(self, limit: LimitReached) -> None:
-        log.info("the agent reached a limit", cause=limit.cause, reason=str(limit))
-        self._record.note(limit.cause)
-
     async def _collect(self, env: WatchedEnvironment) -> Submission:
+        if self._plan.verifier:  # Only a verifier in this sandbox could need the agent's services.
+            await env.stop_processes()
         async with guarded("collecting the submission", VerifierFailed, COLLECT_SECONDS):
             submission = await self._parts.benchmark.collect(self._task, env)
             self._record.submit(submission)
@@ -149,6 +112,7 @@ class Attempt:
         opened, seconds = await self._insist_on(unmasked, lease)
         async with guarded("opening the sandbox", EnvironmentRejected):
             env = WatchedEnvironment(opened, sandbox, self._record.note)
+        self._opened[lease.name] = opened
         self._record.detail.environments.append(
             EnvironmentRecord(
                 role=role,
@@ -157,6 +121,8 @@ class Attempt:
                 image=sandbox.image,
                 image_digest=env.image_digest,
                 granted=dict(env.granted) if env.granted else None,
+                kept=lease.keep,
+                entrance=opened.entrance if lease.keep else None,
                 open_seconds=round(seconds, 3),
             )
         )
@@ -182,6 +148,9 @@ class Attempt:
     async def _close(self, lease: Lease) -> None:
         async def close() -> None:
             async with guarded("closing the sandbox", EnvironmentLost, CLOSE_SECONDS):
+                if lease.keep and lease.name in self._opened:
+                    await self._opened[lease.name].detach()
+                    return
                 await self._parts.provider.hooks.env_close(lease=lease)
             self._run.release(lease)
 
@@ -195,7 +164,3 @@ class Attempt:
             log.warning(f"{lease.name} may still be running: {error}")
         finally:
             await asyncio.wait([closing])
-
-
-class _OutOfTime(AttemptError):
-    """The rollout's deadline passed. It never leaves this module as an error."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from agentcompass.api import Event, Lease, Sandbox, log
 from agentcompass.planning.request import RunRequest
 from agentcompass.results.writer import Folder, RunFolder
+from agentcompass.running.leases import Owner
 from agentcompass.running.limits import limits_of
 
 Observer = Callable[[Event], object]
@@ -29,6 +29,7 @@ class Coordinator:
         self,
         folder: RunFolder,
         request: RunRequest,
+        owner: Owner,
         observers: Sequence[Observer],
         console: Console,
     ) -> None:
@@ -38,24 +39,16 @@ class Coordinator:
         self._openings = limits_of(request.environment.id).openings
         self._observers = list(observers)
         self._console = console
-        self._owner = f"agentcompass-{secrets.token_hex(5)}"
+        self._owner = owner
 
     def lease(self, sandbox: Sandbox) -> Lease:
-        lease = Lease(
-            name=f"{self._owner}-{secrets.token_hex(5)}",
-            owner=self._owner,
-            run_id=self.run_id,
-            provider=sandbox.provider,
-            workspace=sandbox.workspace,
-        )
-        self.folder.write_lease(lease)
-        return lease
+        return self._owner.lease(sandbox, self.run_id, self._runtime.keep_environment)
 
     async def turn_to_open(self) -> None:
         await self._openings.wait()
 
     def release(self, lease: Lease) -> None:
-        self.folder.drop_lease(lease)
+        self._owner.release(lease)
 
     def emit(self, event: Event) -> None:
         for observer in list(self._observers):

@@ -38,12 +38,15 @@ async def guarded(
     blame: type[AttemptError],
     seconds: float | None = None,
     late: type[AttemptError] | None = None,
+    passing: tuple[type[Exception], ...] = (),
 ) -> AsyncIterator[None]:
     """Bound a call into a plugin, and give whatever goes wrong in it a cause."""
     deadline = asyncio.timeout(seconds)
     try:
         async with deadline:
             yield
+    except passing:
+        raise
     except (AttemptError, Forfeit, LimitReached, StorageError):
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import pluggy
 
@@ -23,6 +24,7 @@ from agentcompass.running import sizing
 from agentcompass.running.attempt import Attempt
 from agentcompass.running.coordinator import Console, Coordinator, Observer
 from agentcompass.running.info import run_info
+from agentcompass.running.leases import Claim, Owner
 from agentcompass.running.limits import Gate, imposing, limits_of
 
 
@@ -46,15 +48,23 @@ class Batch:
         async with contextlib.AsyncExitStack() as stack:
             for run in self._runs:
                 await _start(run, stack)
+                with about_request(run.name):
+                    sizing.refuse_the_impossible(run)
             stack.enter_context(imposing(self.runtime))
             shared, own = self._concurrency()
             infos = list(self._infos(shared, own))
             observers, slots = [*observers, *_plugged_in(console)], Gate(shared)
+            owners = [
+                stack.enter_context(_owner(*both))
+                for both in zip(self._runs, self._paths, strict=True)
+            ]
             coordinators = []
-            for run, path, info in zip(self._runs, self._paths, infos, strict=True):
+            for run, path, info, owner in zip(self._runs, self._paths, infos, owners, strict=True):
                 folder = RunFolder(path, run.parts.redactor, info.task_ids)
                 folder.write_json("run_info.json", info)
-                coordinators.append(Coordinator(folder, run.parts.request, observers, console))
+                coordinators.append(
+                    Coordinator(folder, run.parts.request, owner, observers, console)
+                )
             try:
                 async with asyncio.TaskGroup() as group:
                     for index, coordinator in enumerate(coordinators):
@@ -117,6 +127,11 @@ async def _start(run: PlannedRun, stack: contextlib.AsyncExitStack) -> None:
                 await plugin.start()
         except InputError as error:
             raise InputError(run.parts.redactor.text(error.message), error.hint) from None
+
+
+def _owner(run: PlannedRun, path: Path) -> contextlib.AbstractContextManager[Owner]:
+    provider, params = run.parts.provider, run.parts.stored_request()["environment"]["params"]
+    return Owner.new(Claim(provider.id, params, provider.plugin.location(), str(path.absolute())))
 
 
 def _first(error: BaseException) -> BaseException:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator, Sequence
 
-from agentcompass.api import Size
+from agentcompass.api import InputError, Size
 from agentcompass.planning.planner import PlannedRun
 
 CLOUD_CONCURRENCY = 8
@@ -26,6 +26,21 @@ def default_concurrency(run: PlannedRun) -> int:
     return max(1, int(min(fitting)))
 
 
+def refuse_the_impossible(run: PlannedRun) -> None:
+    """A limit of more cores than the machine has would not be the limit in force."""
+    provider = run.parts.provider
+    room = (provider.plugin.host() or Size()).cpus
+    for job in run.jobs if room else ():
+        for sandbox in filter(None, (job.plan, job.plan.verifier)):
+            if (cpus := provider.plugin.footprint(sandbox).cpus or 0) > (room or 0):
+                raise InputError(
+                    f'task "{job.task.id}": its sandbox is planned with {cpus:g} CPUs, and the '
+                    f"machine of {provider.id} has {room:g}.",
+                    hint='Lower "cpus" in --env-params, or use a larger machine. `plan` shows '
+                    "where the value comes from.",
+                )
+
+
 def overload(runs: Sequence[tuple[PlannedRun, int]], shared: int) -> str | None:
     """A warning if the limits of the attempts in flight can add up to more than their machine.
 
@@ -34,18 +49,18 @@ def overload(runs: Sequence[tuple[PlannedRun, int]], shared: int) -> str | None:
     provider = runs[0][0].parts.provider
     if (host := provider.plugin.host()) is None:
         return None
-    most = min(shared, runs[0][0].parts.request.runtime.provider_limits.get(provider.id, shared))
+    most = min(shared, runs[0][0].parts.request.runtime.provider_limits.get(provider.id) or shared)
     excesses = []
     for name, unit, per_unit in (("cpus", "CPUs", 1), ("memory", "GiB of memory", 2**30)):
         largest = [size for run, own in runs for size in heapq.nlargest(own, _sizes(run, name))]
         demand, room = sum(heapq.nlargest(most, largest)), getattr(host, name)
         if room and demand > room * (1 + 1e-9):
-            excesses.append(f"{demand / per_unit:.4g} {unit} of its {room / per_unit:.4g}")
+            excesses.append(f"{demand / per_unit:.4g} {unit} where it has {room / per_unit:.4g}")
     if not excesses:
         return None
     return (
-        f"the attempts in flight may ask the machine of {provider.id} for "
-        f"{' and '.join(excesses)}, and an overloaded machine lowers scores. Lower "
+        f"the limits of the attempts in flight add up to more than the machine of {provider.id}: "
+        f"{', and '.join(excesses)}. An overloaded machine lowers scores. Lower "
         f"--task-concurrency, --provider-limit {provider.id}=N, or the limits."
     )
 

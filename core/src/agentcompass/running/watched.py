@@ -1,8 +1,7 @@
-"""The environment as benchmarks and harnesses get it: the provider's, with core looking on."""
+"""The environment as a benchmark gets it: the provider's, with core looking on."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -18,7 +17,6 @@ from agentcompass.api import (
     log,
 )
 from agentcompass.running.recorder import guarded
-from agentcompass.running.trajectory import Trajectory
 
 T = TypeVar("T")
 
@@ -30,8 +28,6 @@ class WatchedEnvironment(Environment):
         self.workspace = inner.workspace
         self.image_digest = inner.image_digest
         self.granted = inner.granted
-        self.trajectory: Trajectory | None = None
-        """Set while the harness has the environment."""
         self.loss: EnvironmentLost | None = None
         self._inner = inner
         self._policies = sandbox.network
@@ -45,17 +41,12 @@ class WatchedEnvironment(Environment):
             async with guarded("switching the network", EnvironmentRejected, SWITCH_SECONDS):
                 await self._inner.set_network(policy)
             self._policy = policy
-            log.info("switched the network", mode=policy.network_mode)
+            log.info("switched the network", policy=str(policy))
 
     async def execute(self, command: Command) -> ExecResult:
-        step = self.trajectory.start(command) if self.trajectory else None
-        started = time.monotonic()
         result = await self._watch(self._inner.execute(command))
         if result.oom_killed:
             self._note("out_of_memory")
-        if step:
-            step.finish(result, time.monotonic() - started)
-            log.info("ran a command", script=step.script[:200], exit_code=result.exit_code)
         return result
 
     async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
@@ -63,6 +54,10 @@ class WatchedEnvironment(Environment):
 
     async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
         await self._watch(self._inner.write(path, data, executable=executable))
+
+    async def stop_processes(self) -> None:
+        async with guarded("stopping the agent's processes", EnvironmentLost, SWITCH_SECONDS):
+            await self._inner.stop_processes()
 
     async def _watch(self, call: Awaitable[T]) -> T:
         try:

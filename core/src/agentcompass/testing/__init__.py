@@ -2,10 +2,20 @@
 
 import pytest
 
-pytest.register_assert_rewrite("agentcompass.testing.environment")
+pytest.register_assert_rewrite("agentcompass.testing.environment", "agentcompass.testing.network")
 
 from agentcompass.testing.environment import EnvironmentConformance  # noqa: E402
 from agentcompass.testing.model_server import Raw, Request, ScriptedModel, Turn  # noqa: E402
+from agentcompass.testing.network import Servers  # noqa: E402
 from agentcompass.testing.rig import Box, Rig  # noqa: E402
 
-__all__ = ["Box", "EnvironmentConformance", "Raw", "Request", "Rig", "ScriptedModel", "Turn"]
+__all__ = [
+    "Box",
+    "EnvironmentConformance",
+    "Raw",
+    "Request",
+    "Rig",
+    "ScriptedModel",
+    "Servers",
+    "Turn",
+]

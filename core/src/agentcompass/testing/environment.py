@@ -7,11 +7,12 @@ import errno
 import hashlib
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import pytest
 
 from agentcompass.api import EnvironmentLost, File, Needs, download
+from agentcompass.testing.network import NetworkConformance
 from agentcompass.testing.rig import Box, Rig
 
 _EVERY_BYTE = bytes(range(256))
@@ -23,18 +24,11 @@ _STILL_BEATING = "a=$(wc -c < beats); sleep 1; [ $a -ne $(wc -c < beats) ]"
 _FIRST_BEAT = "until [ -s beats ]; do sleep 0.05; done"
 
 
-class EnvironmentConformance:
+class EnvironmentConformance(NetworkConformance):
     """Subclass this as `TestSomething`, name the provider, and give it what it needs to open.
 
     The sandbox must have the usual POSIX tools; BusyBox will do.
     """
-
-    provider: ClassVar[str]
-
-    @pytest.fixture
-    def params(self) -> Mapping[str, Any]:
-        """As `--env-params` would give them."""
-        return {}
 
     @pytest.fixture
     def rig(self, params: Mapping[str, Any]) -> Iterator[Rig]:
@@ -102,6 +96,7 @@ class EnvironmentConformance:
             "trap '' TERM INT HUP; echo so far\n"
             f'{beat} & ({beat} &); env -i PATH="$PATH" {beat} &\n'
             f"command -v setsid >/dev/null && (setsid {beat} >/dev/null 2>&1 &)\n"
+            f'[ -r /proc/self/limits ] && (env -i PATH="$PATH" setsid {beat} >/dev/null 2>&1 &)\n'
             "sleep 600",
             timeout=2,
         )
@@ -127,6 +122,12 @@ class EnvironmentConformance:
         later = box.exec(_STILL_BEATING)
         assert later.ok, "the service died with its command, or with another's timeout"
         assert later.text == "", "the service's output leaked into another command's"
+
+    def test_stopping_processes_ends_services_and_leaves_the_sandbox_usable(self, box: Box) -> None:
+        box.exec(f"({_BEAT}) & setsid sh -c '{_BEAT}' & {_FIRST_BEAT}")
+        box.rig.run(box.env.stop_processes())
+        result = box.exec(f"echo usable; {_STILL_BEATING}")
+        assert (result.stdout, result.ok) == (b"usable\n", False)
 
     def test_long_output_keeps_its_head_and_tail(self, box: Box) -> None:
         result = box.exec("echo head; yes | head -c 20000000; echo tail", max_output=1000)
@@ -200,6 +201,25 @@ class EnvironmentConformance:
         for call in (lambda: box.exec(":"), lambda: box.read("a"), lambda: box.write("a", b"")):
             with pytest.raises(EnvironmentLost):
                 call()
+
+    def test_a_kept_sandbox_outlives_its_provider_and_is_listed_until_closed(
+        self, rig: Rig, params: Mapping[str, Any]
+    ) -> None:
+        def exists() -> bool:
+            listing = rig.provider.hooks.env_list(known=[box.lease])
+            if listing is None:
+                pytest.skip("the provider has no env_list")
+            return box.lease.name in [lease.name for lease in rig.run(listing)]
+
+        with Rig(self.provider, params) as other:
+            box = other.open(keep=True)
+            other.run(box.env.detach())
+        try:
+            rig.open().exec("sleep 1")  # Time for a dead man's switch that was left on.
+            assert exists()
+        finally:
+            rig.close(box.lease)
+        assert not exists()
 
     def test_closing_is_idempotent_and_final(self, box: Box) -> None:
         box.rig.close(box.rig.lease(box.lease.workspace))  # Never opened.

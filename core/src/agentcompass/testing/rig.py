@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import secrets
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
@@ -21,12 +22,13 @@ _HUNG_SECONDS = 300
 
 
 class Rig:
-    """A started provider. Leaving the `with` block closes all that it opened."""
+    """A started provider. Leaving the `with` block closes all that it did not keep."""
 
     def __init__(self, provider: str, params: Mapping[str, Any]) -> None:
         schema = registry.plugin_class(registry.find("env", provider)).schema()
         self._choice = Choice(provider, validate(params, schema, subject=provider, origin="params"))
         self._owner = f"agentcompass-{secrets.token_hex(5)}"
+        self._numbers = itertools.count(1)
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -49,21 +51,23 @@ class Rig:
         self.run(provider.plugin.start())
         return provider
 
-    def lease(self, workspace: str | None = None) -> Lease:
+    def lease(self, workspace: str | None = None, *, keep: bool = False) -> Lease:
         lease = Lease(
-            name=f"{self._owner}-{secrets.token_hex(5)}",
+            name=f"{self._owner}-{next(self._numbers)}",
             owner=self._owner,
             run_id="conformance",
             provider=self._choice.id,
             workspace=workspace,
+            keep=keep,
         )
-        self._stack.callback(self.close, lease)
+        if not keep:
+            self._stack.callback(self.close, lease)
         return lease
 
-    def open(self, needs: Needs | None = None) -> Box:
+    def open(self, needs: Needs | None = None, *, keep: bool = False) -> Box:
         phases = ("setup", "rollout", "verification")
         sandbox, _ = resolve_sandbox(self.provider, needs or Needs(), phases)
-        lease = self.lease(sandbox.workspace)
+        lease = self.lease(sandbox.workspace, keep=keep)
         env = self.run(self.provider.hooks.env_open(sandbox=sandbox, lease=lease))
         return Box(self, env, lease)
 

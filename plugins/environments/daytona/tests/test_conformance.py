@@ -1,6 +1,6 @@
 import pytest
 
-from agentcompass.testing import EnvironmentConformance
+from agentcompass.testing import EnvironmentConformance, Servers
 
 
 class TestDaytona(EnvironmentConformance):
@@ -9,3 +9,8 @@ class TestDaytona(EnvironmentConformance):
     @pytest.fixture
     def params(self, daytona):
         return {"image": "test-debian"}
+
+    @pytest.fixture
+    def servers(self, daytona, siblings):
+        daytona.networked = True
+        return Servers(siblings[0].url, siblings[1].url, siblings[0].url)

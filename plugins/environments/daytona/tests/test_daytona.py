@@ -119,7 +119,11 @@ def test_a_dockerfile_is_named_by_what_it_builds_from():
         ({"resources": {"cpu": 8}}, None, r"\(shape\).*per sandbox \(4\).*cores and GiB"),
         ({"target": "mars"}, None, r'\(region\).*Check "target"'),
         ({"resources": {"memory": 4}}, "smaller", "gave memory=1, and 4 was asked for"),
-        ({"baseline_network_policy": "no-network"}, "open_network", "did not block the network"),
+        (
+            {"baseline_network_policy": "no-network"},
+            "open_network",
+            "did not apply the network policy",
+        ),
     ],
 )
 def test_a_sandbox_is_as_planned_or_refused(daytona, params, fault, words):
@@ -140,3 +144,42 @@ def test_the_network_is_switched_and_the_plan_says_how_well(run_tasks, daytona):
     states = [sent["networkBlockAll"] for sent in (*daytona.creates, *daytona.switches)]
     assert states == [False, True, False]
     assert "only in part" in run.detail("t")["plan"]["warnings"][0]
+
+
+def allowing(*hosts):
+    return {"network_mode": "allowlist", "allowed_hosts": list(hosts)}
+
+
+def test_allowlists_arrive_on_the_wire_and_replace_each_other(run_tasks, daytona):
+    policies = {
+        "baseline_network_policy": allowing("Pypi.example", "*.corp.example"),
+        "run_network_policy": allowing("192.0.2.7", "10.0.0.0/8"),
+        "evaluation_network_policy": "no-network",
+    }
+    run = run_tasks("noop", {}, env="daytona", env_params=IMAGE | policies)
+    assert daytona.creates[0]["domainAllowList"] == "*.corp.example,pypi.example"
+    assert daytona.switches == [
+        {"networkAllowList": "10.0.0.0/8,192.0.2.7/32", "domainAllowList": ""},
+        {"networkBlockAll": True, "networkAllowList": ""},
+    ]
+    assert (run.status, "open when rollout begins" in run.err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "words"),
+    [
+        (["db.example:5432"], "no ports"),
+        (["2001:db8::/32"], "no IPv6"),
+        (["a.example", "192.0.2.7"], "both names and addresses"),
+        ([f"192.0.2.{n}" for n in range(11)], "more than 10"),
+    ],
+)
+def test_an_allowlist_that_it_cannot_hold_to_is_refused(run_tasks, hosts, words):
+    params = {"run_network_policy": allowing(*hosts)}
+    assert run_tasks("noop", {}, env="daytona", env_params=params).refused(words, "--env docker")
+
+
+def test_a_switch_that_is_ignored_ends_the_attempt(run_tasks, daytona):
+    daytona.switch_faults = ["ignored"]
+    run = run_tasks("noop", {"run_network_policy": "no-network"}, env="daytona", env_params=IMAGE)
+    assert "did not apply" in run.detail("t")["error"]

@@ -1,6 +1,6 @@
 import pytest
 
-from agentcompass.testing import EnvironmentConformance
+from agentcompass.testing import EnvironmentConformance, Servers
 
 
 class TestDocker(EnvironmentConformance):
@@ -10,3 +10,12 @@ class TestDocker(EnvironmentConformance):
     def params(self, request, image):
         name, user = request.param
         return {"image": image(name), "user": user}
+
+    @pytest.fixture
+    def network_params(self, image):
+        return {"image": image("test-debian")}
+
+    @pytest.fixture
+    def servers(self, siblings, loopback_servers):
+        """An allowlist connects from the driver, which may not see the engine's bridge."""
+        return Servers(siblings[0].url, *loopback_servers)

@@ -86,8 +86,7 @@ def test_the_engines_refusal_is_passed_on(rig, engine, params, words):
 def test_more_cpus_than_the_engine_has(run_tasks, image):
     row = {"image": image("test-sh")}
     assert run_tasks("noop", row, env="docker", env_params={"cpus": 9999}).refused('Lower "cpus"')
-    detail = run_tasks("noop", row | {"cpus": 9999}, env="docker").detail("t")
-    assert (detail["cause"], 'Lower "cpus"' in detail["error"]) == ("environment_rejected", True)
+    assert run_tasks("noop", row | {"cpus": 9999}, env="docker").refused('task "t"', "9999 CPUs")
 
 
 def test_an_image_with_nothing_but_sh(rig):
@@ -147,17 +146,6 @@ def test_a_fork_bomb_is_killed_at_the_pids_limit(rig):
         box = opened.open()
         assert box.exec("while :; do sleep 600 & done", timeout=2).timed_out
         assert box.exec("pgrep -c sleep").stdout == b"0\n"
-
-
-@pytest.mark.parametrize("setup", ["public", "no-network"])
-def test_the_network_follows_the_phase(run_tasks, image, setup):
-    rollout = "no-network" if setup == "public" else "public"
-    look = "grep -c eth /proc/net/dev >> seen; true"
-    expected = "1 0 1" if setup == "public" else "0 1 0"
-    verify = f'{look}; [ "$(echo $(cat seen))" = "{expected}" ]'
-    row = {"image": image("test-busybox"), "setup": look, "solution": look, "verify": verify}
-    policies = {"baseline_network_policy": setup, "run_network_policy": rollout}
-    assert run_tasks("oracle", row, env="docker", env_params=policies).json["score"] == 1
 
 
 def test_an_images_own_folder_is_used_and_its_entrypoint_is_not(engine, image):

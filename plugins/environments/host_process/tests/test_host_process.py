@@ -7,6 +7,8 @@ import pytest
 
 from agentcompass.testing import Rig
 
+ALLOWLIST = {"network_mode": "allowlist", "allowed_hosts": ["a.example"]}
+
 
 def git(*words):
     identity = ["-c", "user.name=test", "-c", "user.email="]
@@ -76,6 +78,8 @@ def test_an_agent_that_deletes_its_workspace_is_scored(run_tasks):
         ({}, {"image": "x"}, "cannot run an image"),
         ({}, {"run_network_policy": "no-network"}, '"no-network" in rollout'),
         ({}, {"evaluation_network_policy": "no-network"}, '"no-network" in verification'),
+        ({}, {"baseline_network_policy": ALLOWLIST}, '"allowlist" in setup'),
+        ({"run_network_policy": "no-network"}, {}, 'task "t": host_process cannot enforce'),
         ({"image": "x"}, {}, 'task "t": host_process cannot run an image'),
         ({"gpus": 1}, {}, "GPU"),
     ],

@@ -1,6 +1,6 @@
 import pytest
 
-from agentcompass.testing import EnvironmentConformance
+from agentcompass.testing import EnvironmentConformance, Servers
 
 
 class TestModal(EnvironmentConformance):
@@ -9,3 +9,8 @@ class TestModal(EnvironmentConformance):
     @pytest.fixture
     def params(self, modal):
         return {"image": "test-busybox"}
+
+    @pytest.fixture
+    def servers(self, modal, siblings):
+        modal.networked = True
+        return Servers(siblings[0].url, siblings[1].url, siblings[0].url)

@@ -134,3 +134,19 @@ def test_the_plan_says_which_value_is_only_a_request(cli):
 def test_a_refusal_comes_with_its_cause_and_the_next_step(modal, params, words):
     with pytest.raises(EnvironmentRejected, match=words):
         sent_for(modal, **params)
+
+
+def test_an_allowlist_arrives_on_the_wire_and_the_plan_says_what_it_misses(run_tasks, modal):
+    row = {"run_network_policy": "allowlist: a.example, *.b.example:443, 10.0.0.0/8, 2001:db8::1"}
+    run = run_tasks("noop", row, env="modal", env_params=IMAGE)
+    names, ranges, rest = modal.switches[0].routes
+    assert list(names.tls.domains) == ["*.b.example", "a.example"]
+    assert list(ranges.ip.cidrs) == ["10.0.0.0/8", "2001:db8::1/128"]
+    assert rest.any.redirect.HasField("block")
+    assert "only by TLS on port 443" in " ".join(run.detail("t")["plan"]["warnings"])
+
+
+@pytest.mark.parametrize("host", ["db.example:5432", "192.0.2.7:443", "intranet"])
+def test_an_allowlist_that_it_cannot_hold_to_is_refused(run_tasks, host):
+    run = run_tasks("noop", {"run_network_policy": f"allowlist: {host}"}, env="modal")
+    assert run.refused(f'cannot allow "{host}"', "--env docker")

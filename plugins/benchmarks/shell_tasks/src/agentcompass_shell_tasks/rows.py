@@ -16,8 +16,11 @@ from agentcompass.api import (
     InputError,
     Needs,
     Params,
+    PolicyField,
     Resources,
     Task,
+    parse_document,
+    policies_in,
     validate,
 )
 from agentcompass_tables import Row, read_list, read_number, read_size, read_table
@@ -47,6 +50,12 @@ class _Columns(Params, frozen=True, kw_only=True):
     gpus: str | None = None
     timeout_seconds: str | None = None
     artifacts: str | list[str] = []
+    baseline_network_policy: PolicyField = None
+    run_network_policy: PolicyField = None
+    evaluation_network_policy: PolicyField = None
+    verifier_image: str | None = None
+    verifier_cpus: str | None = None
+    verifier_memory: str | None = None
     category: str | None = None
     notes: Any = None
 
@@ -84,8 +93,25 @@ def _columns(row: Row) -> _Columns:
     for name in ("setup", "solution", "verify"):
         if values.get(name) in ("TRUE", "FALSE"):  # A spreadsheet did that to the command.
             values[name] = values[name].lower()
+    for name, value in values.items():
+        if name.endswith("_network_policy") and isinstance(value, str):
+            values[name] = _policy(value.strip(), f'{row.origin}: "{name}"')
     hint = 'A row needs id, instruction and verify. Start a column of your own with "_".'
     return validate(values, _Columns, subject="a task", origin=row.origin, hint=hint)
+
+
+def _policy(cell: str, origin: str) -> Any:
+    """In one cell: a mode, "allowlist: HOST, HOST", or JSON."""
+    if cell.startswith("{"):
+        return parse_document(cell, "json", origin)
+    mode, colon, hosts = cell.partition(":")
+    mode = "-".join(mode.lower().replace("_", " ").split())
+    if colon or mode == "allowlist":
+        return {
+            "network_mode": mode,
+            "allowed_hosts": hosts.replace(",", " ").replace(";", " ").split(),
+        }
+    return mode
 
 
 def _task(row: _Columns, default_image: str) -> Task[Scripts]:
@@ -101,15 +127,27 @@ def _task(row: _Columns, default_image: str) -> Task[Scripts]:
         disk=Amount.exactly(cell("disk", read_size)),
         gpus=Amount.exactly(cell("gpus", _count) or None),
     )
+    needs = Needs(
+        image=cell("image", str.strip),
+        default_image=default_image,
+        resources=resources,
+        network=policies_in(row),
+    )
+    verifiers = msgspec.structs.replace(
+        resources,
+        cpus=Amount.exactly(cell("verifier_cpus", _positive)) or resources.cpus,
+        memory=Amount.exactly(cell("verifier_memory", read_size)) or resources.memory,
+    )
+    image = cell("verifier_image", str.strip) or needs.image
+    verifier = msgspec.structs.replace(needs, image=image, resources=verifiers)
     artifacts = cell("artifacts", _paths) or ()
     return Task(
         id=row.id.strip(),
         instruction=row.instruction.strip(),
         data=Scripts(row.verify, row.setup, row.solution, artifacts),
         category=cell("category", str.strip),
-        needs=Needs(
-            image=cell("image", str.strip), default_image=default_image, resources=resources
-        ),
+        needs=needs,
+        verifier_needs=None if verifier == needs else verifier,
         regradable=bool(artifacts),
         run_timeout_seconds=cell("timeout_seconds", _positive) or ROLLOUT_SECONDS,
     )

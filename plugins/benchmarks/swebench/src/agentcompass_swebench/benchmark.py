@@ -28,7 +28,7 @@ from agentcompass.api import (
     log,
     some,
 )
-from agentcompass_swebench import hub, official, patches
+from agentcompass_swebench import hub, integrity, official, patches
 from agentcompass_swebench.instances import Instance, read_instances
 
 WORKDIR = "/testbed"
@@ -87,6 +87,7 @@ class SweBench(Benchmark):
         return Solution(patches.APPLY, {patches.PATCH_FILE: File(task.data.patch.encode())})
 
     async def prepare(self, task: Task[Instance], env: Environment) -> Brief:
+        await integrity.forget_the_future(env)
         await patches.record_baseline(env)
         return Brief(task.instruction, task.kind)
 
@@ -102,6 +103,7 @@ class SweBench(Benchmark):
             raise VerifierFailed(f"applying the patch {result.describe()}")
 
     async def grade(self, task: Task[Instance], submission: Submission, env: Environment) -> Grade:
+        integrity.flag_meddling(task.data, submission.files[_PATCH].data)
         await env.write(_EVAL_FILE, official.eval_script(task.data).encode())
         result = await env.exec(f"bash {_EVAL_FILE}", merge_stderr=True, max_output=MAX_LOG_BYTES)
         log.info("ran the eval script", output=result.text)

@@ -105,8 +105,15 @@ class DaytonaParams(EnvironmentParams, frozen=True, kw_only=True):
         "idle_timeout": 'It calls that "auto_stop_interval", in minutes.',
     }
 
+    rival_fields = (
+        ("image", "dockerfile", "snapshot"),
+        ("resources.cpu", "resources.cpus"),
+        ("resources.disk", "resources.storage"),
+        ("resources.gpu", "resources.gpus"),
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         given = [name for name in ("image", "dockerfile", "snapshot") if getattr(self, name)]
         if given[1:]:
-            raise FieldError(given[1], f'cannot go with "{given[0]}". Keep one, or set it to null.')
+            raise FieldError(given[1], f'cannot go with "{given[0]}". Keep one.')

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentcompass.api import (
-    NO_NETWORK,
+    PUBLIC,
     Environment,
     InputError,
     Lease,
@@ -23,9 +23,9 @@ from agentcompass.api import (
     hookimpl,
     in_thread,
 )
-from agentcompass_daytona import dockerfile
+from agentcompass_daytona import dockerfile, network
 from agentcompass_daytona.params import DaytonaParams
-from agentcompass_sandboxes import Fleet, refuse_allowlists
+from agentcompass_sandboxes import Fleet, open_connections_warning
 
 if TYPE_CHECKING:
     from agentcompass_daytona.service import DaytonaService
@@ -57,6 +57,10 @@ class Daytona(Provider):
         self._fleet = Fleet(self._service, min(self.params.auto_stop_interval * 20, 300))
         await self._service.check_access()
 
+    def location(self) -> str:
+        assert self._service, "the provider was not started"
+        return self._service.location
+
     async def stop(self) -> None:
         if self._service:
             self._fleet.release()
@@ -75,13 +79,14 @@ class Daytona(Provider):
 
     @hookimpl
     def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> list[str]:
-        refuse_allowlists("daytona", policies)
-        if NO_NETWORK not in policies.values():
-            return []
-        return [
-            'daytona enforces "no-network" only in part: its "essential services", such as GitHub '
-            "and PyPI, can stay reachable, and accounts of tier 1 and 2 cannot change the policy"
-        ]
+        restricted = [policy for policy in policies.values() if policy != PUBLIC]
+        for policy in restricted:
+            network.settings(policy)
+        partial = (
+            'daytona enforces a network policy only in part: its "essential services", such as '
+            "GitHub and PyPI, can stay reachable, and accounts of tier 1 and 2 cannot set one"
+        )
+        return [partial, *open_connections_warning("daytona", policies)] if restricted else []
 
     @hookimpl
     async def env_open(self, sandbox: Sandbox, lease: Lease) -> Environment:
@@ -90,6 +95,10 @@ class Daytona(Provider):
     @hookimpl
     async def env_close(self, lease: Lease) -> None:
         await self._fleet.close(lease)
+
+    @hookimpl
+    async def env_list(self) -> list[Lease]:
+        return await self._fleet.leases("daytona")
 
     @functools.cached_property
     def _dockerfile(self) -> str:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from agentcompass.api import (
     PUBLIC,
@@ -18,9 +21,10 @@ from agentcompass.api import (
     ProviderBusy,
     Sandbox,
 )
+from agentcompass_daytona import network
 from agentcompass_daytona.params import DaytonaParams
 from agentcompass_daytona.refusals import busy, refusal
-from agentcompass_sandboxes import Link, labels_of
+from agentcompass_sandboxes import MANAGED, Link, labels_of
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # It is the older name of `daytona`.
@@ -29,16 +33,22 @@ with warnings.catch_warnings():
 
 _CALL_SECONDS = 60
 _MARGIN_MINUTES = 60
+_LISTS = ("network_allow_list", "domain_allow_list")
 _GONE = ("destroying", "destroyed")
 
 
 class DaytonaService:
     def __init__(self, params: DaytonaParams, key: str) -> None:
         self._params = params
+        url = params.api_url or os.environ.get("DAYTONA_API_URL")
+        host = urlsplit(url).hostname if url else "Daytona's cloud"
+        self.location = (
+            f"the key with the hash {hashlib.sha256(key.encode()).hexdigest()[:8]} at {host}"
+        )
         self._client = AsyncDaytona(
             sdk.DaytonaConfig(
                 api_key=key,
-                api_url=params.api_url or os.environ.get("DAYTONA_API_URL"),
+                api_url=url,
                 target=params.target,
                 connection_pool_maxsize=None,
             )
@@ -48,9 +58,11 @@ class DaytonaService:
         await self._client.close()  # type: ignore[no-untyped-call]
 
     async def check_access(self) -> None:
-        query = sdk.ListSandboxesQuery(labels={"agentcompass.run": ""}, limit=1)
+        nothing = sdk.ListSandboxesQuery(labels={"agentcompass.lease": "none"})
         try:
-            await anext(self._client.list(query, request_timeout=_CALL_SECONDS), None)
+            # Read to its end: a listing that is left half-way prints a traceback later.
+            async for _ in self._client.list(nothing, request_timeout=_CALL_SECONDS):
+                pass
         except sdk.DaytonaError as error:
             if _status(error) in (401, 403):
                 raise InputError(
@@ -94,17 +106,28 @@ class DaytonaService:
             raise _busy(error) from None
         return [] if _state(handle) in _GONE else [DaytonaLink(handle)]
 
+    async def labels(self) -> list[Mapping[str, str]]:
+        listing = self._client.list(
+            sdk.ListSandboxesQuery(labels=MANAGED), request_timeout=_CALL_SECONDS
+        )
+        try:
+            return [handle.labels async for handle in listing if _state(handle) not in _GONE]
+        except sdk.DaytonaError as error:
+            raise _busy(error) from None
+
     def _request(self, sandbox: Sandbox, lease: Lease) -> Any:
         params, seconds = self._params, sandbox.lifetime_seconds
         shared: dict[str, Any] = {
             "name": lease.name,
             "labels": params.labels | labels_of(lease),
             "env_vars": sandbox.env_variables,
-            "network_block_all": sandbox.network["setup"] != PUBLIC,
+            **network.settings(sandbox.network["setup"]),
             "auto_stop_interval": params.auto_stop_interval,
             "auto_delete_interval": params.auto_delete_interval,
         }
-        if seconds and params.auto_delete_interval >= 0:
+        if lease.keep:
+            shared |= {"auto_stop_interval": 0, "auto_delete_interval": -1}
+        elif seconds and params.auto_delete_interval >= 0:
             # It counts from the request, so it must cover the build too.
             shared["ttl_minutes"] = (
                 math.ceil(seconds / 60) + _MARGIN_MINUTES + params.auto_delete_interval
@@ -123,6 +146,7 @@ class DaytonaLink(Link):
 
     def __init__(self, handle: sdk.AsyncSandbox) -> None:
         self.handle = handle
+        self.entrance = f"daytona ssh {handle.id}"
         self.granted = {name: getattr(handle, name) for name in ("cpu", "memory", "disk", "gpu")}
 
     async def call(self, line: str) -> str:
@@ -138,8 +162,9 @@ class DaytonaLink(Link):
             raise await self._explain(error) from None
 
     async def set_network(self, policy: NetworkPolicy) -> None:
+        cleared: dict[str, Any] = {name: "" for name in _LISTS if getattr(self.handle, name)}
         try:
-            await self.handle.update_network_settings(network_block_all=policy != PUBLIC)
+            await self.handle.update_network_settings(**cleared | network.settings(policy))
         except sdk.DaytonaError as error:
             fault = await self._explain(error)
             if isinstance(fault, ProviderBusy) and _status(error) in (400, 403):
@@ -150,8 +175,17 @@ class DaytonaLink(Link):
         self.check_network(policy)
 
     def check_network(self, policy: NetworkPolicy) -> None:
-        if policy != PUBLIC and not self.handle.network_block_all:
-            raise EnvironmentRejected("Daytona did not block the network. See the account's tier.")
+        """What Daytona reports back must be what it was sent."""
+        wanted = network.settings(policy)
+        for name in ("network_block_all", *_LISTS) if policy != PUBLIC else ():
+            sent, kept = (
+                set(str(value or "").replace(" ", "").split(","))
+                for value in (wanted.get(name), getattr(self.handle, name))
+            )
+            if sent != kept:
+                raise EnvironmentRejected(
+                    f"Daytona did not apply the network policy {policy}. See the account's tier."
+                )
 
     async def delete(self) -> None:
         try:

@@ -22,7 +22,7 @@ from agentcompass_docker.environment import DockerEnvironment
 from agentcompass_docker.images import Images
 from agentcompass_docker.params import DockerParams, size_in_bytes, swap_in_bytes
 from agentcompass_docker.shell import Shell
-from agentcompass_sandboxes import labels_of
+from agentcompass_sandboxes import MANAGED, labels_of, lease_of
 
 DEFAULT_WORKSPACE = "/workspace"
 
@@ -66,8 +66,8 @@ class Containers:
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             env.control = await Shell.over(await call(api.attach_socket, lease.name, streams))
             await uninterrupted(call(api.start, lease.name))
-            await env.settle()
-        except (EngineError, EnvironmentLost) as error:
+            await env.settle(sandbox.network)
+        except (EngineError, EnvironmentLost, EnvironmentRejected) as error:
             advice = [text for sign, text in _ADVICE.items() if sign in str(error).lower()]
             message = f"Docker could not start a container of {sandbox.image}: {error}"
             raise EnvironmentRejected(" ".join([message.rstrip(".") + ".", *advice])) from None
@@ -90,6 +90,13 @@ class Containers:
         finally:
             if env := self._open.pop(lease.name, None):
                 env.disconnect()
+
+    async def leases(self) -> list[Lease]:
+        managed = {"label": [f"{name}={value}" for name, value in MANAGED.items()]}
+        found = await call(self._engine.api.containers, all=True, filters=managed)
+        # An image made from one of ours hands its labels on, but not its name.
+        ours = (c for c in found if f"/{c['Labels'].get('agentcompass.lease')}" in c["Names"])
+        return [lease_of(container["Labels"], "docker") for container in ours]
 
     async def release(self) -> None:
         self._images.stop()
@@ -122,11 +129,11 @@ class Containers:
             # The dead man's switch: when the driver's connection closes, so does this stdin, the
             # main process ends, and the engine removes the container.
             "OpenStdin": True,
-            "StdinOnce": True,
+            "StdinOnce": not lease.keep,
             "AttachStdin": True,
             "ExposedPorts": {port: {} for port in ports},
             "HostConfig": {
-                "AutoRemove": True,
+                "AutoRemove": not lease.keep,
                 "Init": False,
                 "LogConfig": {"Type": "none"},
                 "NetworkMode": "bridge" if sandbox.network["setup"] == PUBLIC else "none",

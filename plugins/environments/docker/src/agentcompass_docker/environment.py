@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import errno
-import secrets
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
+import msgspec
+
 from agentcompass.api import (
     MAX_FILE,
-    PUBLIC,
     Command,
     DiedOfMemory,
     Environment,
@@ -22,6 +23,7 @@ from agentcompass.api import (
 )
 from agentcompass_docker import archives, startup
 from agentcompass_docker.engine import CALL_SECONDS, EngineError, call, died_of_memory
+from agentcompass_docker.network import FIND_INTERPRETER, Network
 from agentcompass_docker.shell import Exchange, Shell
 from agentcompass_sandboxes import scripts
 
@@ -59,15 +61,24 @@ class DockerEnvironment(Environment):
         self._owner = (0, 0)
         self._oom_kills = 0
         self._killing = asyncio.Lock()
+        self._network = Network(api, name)
 
-    async def settle(self) -> None:
-        """Make the workspace if the image lacks it, as the user who will work there."""
+    async def settle(self, policies: Mapping[str, NetworkPolicy]) -> None:
+        """Make the workspace as the user who will work there, and get the network ready."""
         kind, _, above = await self._probe(self.workspace)
         if kind == "missing":
             archive = archives.pack(above, self.workspace, self._owner, data=None)
             await self._call(self._api.put_archive, self._name, above, archive)
+        (shell,), _ = await self._ask(b"", "$ac_shell")
+        self.entrance = shlex.join(
+            ["docker", "exec", "-it", "-w", self.workspace, self._name, shell]
+        )
+        if any(policy.allowed_hosts for policy in policies.values()):
+            await self._network.prepare_relay((await self._ask(FIND_INTERPRETER, ""))[1])
+        await self._network.begin(policies["setup"])
 
     def disconnect(self) -> None:
+        self._network.close()
         for shell in (self.control, *(worker.shell for worker in self._workers)):
             if shell:
                 shell.close()
@@ -81,7 +92,9 @@ class DockerEnvironment(Environment):
             raise
 
     async def _execute(self, command: Command) -> ExecResult:
-        worker, mark = await self._acquire(), secrets.token_hex(8)
+        if variables := await self._network.variables():
+            command = msgspec.structs.replace(command, env={**variables, **command.env})
+        worker, mark = await self._acquire(), scripts.new_mark()
         code = (
             scripts.run(command, mark, self.workspace)
             + b"ac_status=$?; ac_find_holders; ac_count_oom"
@@ -118,7 +131,9 @@ class DockerEnvironment(Environment):
         (await self._probe(path)).check_readable(path)
         data: bytes | None
         status, data = await self._ask(scripts.read(path, max_bytes + 1), "$?", max_bytes + 1)
-        if status != ["0"]:
+        if status == [str(errno.EFBIG)]:
+            data = None
+        elif status != ["0"]:
             data = await self._call(archives.fetch, self._api, self._name, path, max_bytes)
         if data is None or len(data) > max_bytes:
             raise OSError(errno.EFBIG, f"Larger than {max_bytes} bytes", path)
@@ -136,11 +151,26 @@ class DockerEnvironment(Environment):
         await self._call(self._api.put_archive, self._name, probe.above, archive)
 
     async def set_network(self, policy: NetworkPolicy) -> None:
-        details = await self._call(self._api.inspect_container, self._name)
-        for network in details["NetworkSettings"]["Networks"]:
-            await self._call(self._api.disconnect_container_from_network, self._name, network)
-        if policy == PUBLIC:
-            await self._call(self._api.connect_container_to_network, self._name, "bridge")
+        await self._network.switch(policy)
+
+    async def stop_processes(self) -> None:
+        assert self.control
+        workers, self._workers = self._workers, []
+        async with self._killing:
+            # It spares only process 1 and the shell that says it. A second try finds a new control
+            # shell, if the agent has just killed the last.
+            for _ in range(2):
+                sweep = self.control.send(b"kill -KILL -1 2> /dev/null", stderr=2)
+                if (await asyncio.wait([sweep.done], timeout=_KILL_SECONDS))[0]:
+                    break
+            else:
+                raise EnvironmentLost("the container's processes could not be stopped")
+        for worker in workers:
+            worker.shell.close()
+        self._network.close()
+
+    async def detach(self) -> None:
+        self.disconnect()
 
     async def _acquire(self, *, fresh: bool = False) -> _Worker:
         """A shell for one command: an idle one, one whose service has ended, or a new one."""

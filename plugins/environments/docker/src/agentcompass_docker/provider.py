@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from agentcompass.api import (
-    NO_NETWORK,
+    PUBLIC,
     Environment,
-    InputError,
     Lease,
     NetworkPolicy,
     Normalized,
@@ -21,11 +23,20 @@ from agentcompass.api import (
     format_size,
     hookimpl,
 )
-from agentcompass_docker.params import MIN_MEMORY, RESOURCE_FIELDS, DockerParams, size_in_bytes
-from agentcompass_sandboxes import refuse_allowlists
+from agentcompass_docker import flags
+from agentcompass_docker.params import (
+    MIN_MEMORY,
+    RESOURCE_FIELDS,
+    UNLIMITED,
+    DockerParams,
+    size_in_bytes,
+)
 
 if TYPE_CHECKING:
     from agentcompass_docker.containers import Containers
+
+_ESCAPES = ("ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO")
+_SOCKETS = re.compile(r"\.sock(et)?\Z|\A(/|/var|(/var)?/run(/.*)?)\Z")
 
 
 class Docker(Provider):
@@ -35,6 +46,7 @@ class Docker(Provider):
 
     _containers: Containers | None = None
     _host: Size | None = None
+    _location = ""
 
     async def start(self) -> None:
         from agentcompass_docker.containers import Containers
@@ -42,12 +54,11 @@ class Docker(Provider):
 
         engine = await Engine.connect()
         self._containers = Containers(engine, self.params)
+        self._location = f"the engine {engine.info.get('Name')}:{engine.info.get('DockerRootDir')}"
         self._host = Size(engine.info.get("NCPU"), engine.info.get("MemTotal"))
-        if self.params.cpus and self._host.cpus and self.params.cpus > self._host.cpus:
-            raise InputError(
-                f'"cpus" is {self.params.cpus:g}, and the Docker engine has {self._host.cpus}.',
-                hint='Lower "cpus", or use a larger machine.',
-            )
+
+    def location(self) -> str:
+        return self._location
 
     def host(self) -> Size | None:
         return self._host
@@ -62,9 +73,16 @@ class Docker(Provider):
     @hookimpl
     def normalize_resources(self, layer: DockerParams | Resources) -> Normalized:
         if isinstance(layer, Resources):
-            return _from_needs(layer)
+            sized = "size" in (self.params.storage_opt or {})
+            return _from_needs(msgspec.structs.replace(layer, disk=None) if sized else layer)
         fields = {name: getattr(layer, name) for name in RESOURCE_FIELDS}
         fields = {name: value for name, value in fields.items() if value is not None}
+        for name in ("memory", "memory_swap", "memory_reservation", "shm_size"):
+            if name in fields:  # One spelling, so that equal limits have one fingerprint.
+                unlimited = fields[name] in (UNLIMITED, str(UNLIMITED))
+                fields[name] = (
+                    UNLIMITED if unlimited else format_size(size_in_bytes(fields[name]) or 0)
+                )
         # What came with a task's or a recipe's limit must not outlive the user's override.
         derived: dict[str, Any] = {}
         if layer.cpus:
@@ -75,11 +93,20 @@ class Docker(Provider):
         return Normalized(fields, derived)
 
     @hookimpl
-    def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> None:
-        refuse_allowlists("docker", policies)
-        for phase, policy in policies.items():
-            if policy == NO_NETWORK and self.params.ports:
-                raise Unsupported(f'docker cannot publish "ports" with no network in {phase}.')
+    def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> list[str]:
+        restricted = [phase for phase, policy in policies.items() if policy != PUBLIC]
+        if not restricted:
+            return []
+        if self.params.ports:
+            raise Unsupported(
+                f'docker cannot publish "ports" on the closed network of {restricted[0]}.'
+            )
+        ways_out = [name for name in flags.capabilities(self.params.cap_add) if name in _ESCAPES]
+        sources = (mount["Source"] for mount in flags.mounts(self.params.mounts))
+        ways_out += [source for source in sources if _SOCKETS.search(source)]
+        return [
+            f"a container that is given {way} can get around its network policy" for way in ways_out
+        ]
 
     @hookimpl
     async def env_open(self, sandbox: Sandbox, lease: Lease) -> Environment:
@@ -90,6 +117,11 @@ class Docker(Provider):
     async def env_close(self, lease: Lease) -> None:
         assert self._containers, "the provider was not started"
         await self._containers.remove(lease)
+
+    @hookimpl
+    async def env_list(self) -> list[Lease]:
+        assert self._containers, "the provider was not started"
+        return await self._containers.leases()
 
 
 def _from_needs(needs: Resources) -> Normalized:

@@ -7,9 +7,8 @@ import secrets
 from typing import Any, NamedTuple
 
 from agentcompass.api import CappedOutput
-from agentcompass_docker.sockets import plain_socket
+from agentcompass_docker.sockets import Frames, plain_socket
 
-_HEADER = 8  # Each frame starts with its stream's number, three zeros and its length.
 _MAX_TRAILER = 200
 
 
@@ -58,7 +57,7 @@ class Shell(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.closed = False
-        self._buffer = bytearray()
+        self._frames = Frames()
         self._exchange: Exchange | None = None
 
     @classmethod
@@ -91,16 +90,10 @@ class Shell(asyncio.Protocol):
         self._transport = transport
 
     def data_received(self, data: bytes) -> None:
-        buffer, exchange = self._buffer, self._exchange
-        buffer += data
-        while len(buffer) >= _HEADER:
-            end = _HEADER + int.from_bytes(buffer[4:_HEADER])
-            if len(buffer) < end:
-                break
+        exchange = self._exchange
+        for number, content in self._frames.feed(data):
             if exchange:
-                stream = exchange.stdout if buffer[0] == 1 else exchange.stderr
-                stream.feed(bytes(buffer[_HEADER:end]))
-            del buffer[:end]
+                (exchange.stdout if number == 1 else exchange.stderr).feed(content)
         if exchange and None not in (exchange.stdout.trailer, exchange.stderr.trailer):
             self._finish((exchange.stdout.trailer or b"").decode(errors="replace").split())
 

@@ -6,9 +6,25 @@ import contextlib
 import select
 import socket
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 _CHUNK = 2**16
+_HEADER = 8  # Each frame starts with its stream's number, three zeros and its length.
+
+
+class Frames:
+    """Parts the engine's one connection into stdout (1) and stderr (2)."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> Iterator[tuple[int, bytes]]:
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= (end := _HEADER + int.from_bytes(buffer[4:_HEADER])):
+            yield buffer[0], bytes(buffer[_HEADER:end])
+            del buffer[:end]
 
 
 def plain_socket(origin: Any) -> socket.socket:

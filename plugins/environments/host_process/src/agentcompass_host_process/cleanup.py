@@ -23,16 +23,16 @@ MARKER = "AGENTCOMPASS_COMMAND"
 """Every command has this variable, and its value starts with the name of the lease."""
 
 
-def tags(owner: str, sandbox: int | None = None, command: int | None = None) -> range:
-    """The numbers that stand for one command, for all of a sandbox's, or for all of an owner's.
+def tags(owner: str, lease: str | None = None, command: int | None = None) -> range:
+    """The numbers that stand for one command, for all of a lease's, or for all of an owner's.
 
     A daemon can drop its variables, its session and its parent, but it keeps its limits. So each
     command also gets its number as its limit on file locks, which Linux stores and never enforces.
     """
     first = (2**25 | zlib.crc32(owner.encode()) % 2**25) << 36
-    if sandbox is None:
+    if lease is None:
         return range(first, first + 2**36)
-    first += sandbox % 2**20 << 16
+    first += int(lease.rpartition("-")[2]) % 2**20 << 16
     if command is None:
         return range(first, first + 2**16)
     return range(first + command % 2**16, first + command % 2**16 + 1)
@@ -87,7 +87,7 @@ def remove(folder: Path, tagged: range, sessions: Set[int]) -> None:
     aside = folder.with_name(f"{folder.name}.closing")
     with contextlib.suppress(OSError):
         folder.rename(aside)
-    kill_tree(folder.name, tagged, sessions)
+    kill_tree(f"{folder.name}/", tagged, sessions)
     _delete(aside)
     _delete(folder)
 

@@ -28,12 +28,12 @@ from agentcompass_host_process.cleanup import MARKER, kill_tree, tags
 from agentcompass_host_process.pipes import OutputPipe
 
 _MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
-_sandbox_numbers = itertools.count()
 
 
 class HostEnvironment(Environment):
     def __init__(self, folder: Path, shell: str, variables: Mapping[str, str], owner: str) -> None:
-        self.tags = functools.partial(tags, owner, next(_sandbox_numbers))
+        self.entrance = f"cd {shlex.quote(str(folder))}"
+        self._tags = functools.partial(tags, owner, folder.name)
         self.workspace = str(folder)
         self._folder = folder
         self._shell = shell
@@ -52,7 +52,7 @@ class HostEnvironment(Environment):
             return ExecResult(exit_code=1, stderr=complaint)
 
         number = next(self._numbers)
-        mark, tagged = f"{self._folder.name}/{number}/", self.tags(number)
+        mark, tagged = f"{self._folder.name}/{number}/", self._tags(number)
         tagging = b"ulimit -Sx %d 2>&-; " % tagged[0] if self._shell.endswith("bash") else b" "
         with _as_argument(command.script) as script:
             process, pipes = await self._spawn(tagging + script, command, mark)
@@ -86,6 +86,10 @@ class HostEnvironment(Environment):
     async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
         self._check()
         await uninterrupted(in_thread(_write, Path(self.resolve(path)), data, executable))
+
+    async def stop_processes(self) -> None:
+        self._forget_the_finished()
+        await in_thread(kill_tree, f"{self._folder.name}/", self._tags(), set(self._sessions))
 
     def close(self) -> set[int]:
         """Take no more calls, and return the sessions that may still have processes."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 import shutil
+import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar
 
@@ -83,6 +84,9 @@ class HostProcess(Provider):
     def host(self) -> Size:
         return Size(_cores(), psutil.virtual_memory().total)
 
+    def location(self) -> str:
+        return f"the machine {socket.gethostname()}"
+
     async def start(self) -> None:
         cure = """Choose another folder: --env-params '{"workspace": "/tmp"}'"""
         if os.pathsep in str(self._root):
@@ -99,6 +103,8 @@ class HostProcess(Provider):
         for watchdog in self._watchdogs.values():
             watchdog.communicate(b"" if self._open else b"done\n")
         self._watchdogs.clear()
+        for env in self._open.values():
+            env.release()
 
     @hookimpl
     def normalize_resources(self, layer: HostProcessParams | Resources) -> Normalized:
@@ -124,7 +130,8 @@ class HostProcess(Provider):
     @hookimpl
     async def env_open(self, sandbox: Sandbox, lease: Lease) -> Environment:
         folder = self._folder(lease)
-        self._watch(lease.owner, folder.parent)
+        if not lease.keep:
+            self._watch(lease.owner, folder.parent)
         try:
             folder.mkdir(parents=True)
         except OSError as error:
@@ -137,12 +144,16 @@ class HostProcess(Provider):
     async def env_close(self, lease: Lease) -> None:
         env = self._open.get(lease.name)
         try:
-            tagged, sessions = (env.tags(), env.close()) if env else (range(0), set())
-            await in_thread(cleanup.remove, self._folder(lease), tagged, sessions)
+            folder, sessions = self._folder(lease), env.close() if env else set()
+            await in_thread(cleanup.remove, folder, cleanup.tags(lease.owner, lease.name), sessions)
         finally:
             if env:
                 env.release()
         self._open.pop(lease.name, None)
+
+    @hookimpl
+    async def env_list(self, known: Sequence[Lease]) -> list[Lease]:
+        return [lease for lease in known if os.path.lexists(self._folder(lease))]
 
     def _folder(self, lease: Lease) -> Path:
         # A lease may come from a file, and this folder will be deleted.

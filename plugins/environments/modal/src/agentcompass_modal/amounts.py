@@ -38,10 +38,10 @@ def mebibytes(field: str, given: Given, unit: int = 1) -> Read:
             size = parse_size(str(value)) / 2**20 if number is None else number * unit
         except ValueError:
             raise ValueError('Write a number of MiB, or a size such as "6g".') from None
-        if not MIN_MEMORY_MIB <= size <= 2**30:
+        if not MIN_MEMORY_MIB <= size <= 2**21:
             slip = number and number > 0 and unit == 1 and size < MIN_MEMORY_MIB
             cure = f' A bare number counts MiB: did you mean "{value}g"?' if slip else ""
-            raise ValueError(f"Write at least {MIN_MEMORY_MIB} MiB, and no more than exists.{cure}")
+            raise ValueError(f"Write at least {MIN_MEMORY_MIB} MiB, and at most 2 TiB.{cure}")
         return math.ceil(size)
 
     return _each(field, given, read)

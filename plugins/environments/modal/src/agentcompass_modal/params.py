@@ -112,6 +112,12 @@ class ModalParams(EnvironmentParams, frozen=True, kw_only=True):
         "auto_stop_interval": 'It calls that "idle_timeout", in seconds.',
     }
 
+    rival_fields = (
+        ("cpu", "resources.cpu", "resources.cpus"),
+        ("memory", "resources.memory", "resources.memory_mb", "resources.memory_gb"),
+        ("gpu", "resources.gpu", "resources.gpus"),
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.canonical()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,12 +16,15 @@ from agentcompass.api import (
     Provider,
     Resources,
     Sandbox,
+    Unsupported,
     format_size,
     hookimpl,
 )
 from agentcompass_modal import amounts
 from agentcompass_modal.params import ModalParams
-from agentcompass_sandboxes import Fleet, refuse_allowlists
+from agentcompass_sandboxes import Fleet, open_connections_warning
+
+_DOMAIN = re.compile(r"(\*\.)?([a-z0-9-]+\.)+[a-z0-9-]+")
 
 
 class Modal(Provider):
@@ -29,6 +33,7 @@ class Modal(Provider):
     libraries = ("modal",)
 
     _fleet: Fleet | None = None
+    _location = ""
 
     def secrets(self) -> list[str]:
         return [os.environ.get(name, "") for name in ("MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET")]
@@ -37,7 +42,11 @@ class Modal(Provider):
         from agentcompass_modal.service import ModalService
 
         service = await ModalService.connect(self.params)
+        self._location = service.location
         self._fleet = Fleet(service, min(self.params.idle_timeout / 3, 300))
+
+    def location(self) -> str:
+        return self._location
 
     async def stop(self) -> None:
         if self._fleet:
@@ -51,6 +60,14 @@ class Modal(Provider):
             for name, value in fields.items()
             if name != "gpu"
         }
+        if isinstance(layer, Resources):
+            floors = {
+                "cpu": (layer.cpus, amounts.MIN_CORES),
+                "memory": (layer.memory, amounts.MIN_MEMORY_MIB << 20),
+            }
+            for name, (amount, floor) in floors.items():
+                if amount and amount.request < floor:
+                    notes[name] += ", rounded up to Modal's least"
         if not (isinstance(layer, Resources) and layer.disk):
             return Normalized(fields, notes=notes)
         warning = "modal cannot set the size of the disk that a task states"
@@ -58,8 +75,24 @@ class Modal(Provider):
         return Normalized(fields, notes=notes, warnings=[warning], not_applied=disk)
 
     @hookimpl
-    def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> None:
-        refuse_allowlists("modal", policies)
+    def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> list[str]:
+        warnings = open_connections_warning("modal", policies)
+        for destination in (one for policy in policies.values() for one in policy.destinations):
+            is_name = isinstance(destination.host, str)
+            if destination.port not in ((None, 443) if is_name else (None,)):
+                raise Unsupported(
+                    f'modal cannot allow "{destination}": it allows a name only on port 443, and '
+                    "an address only on every port."
+                )
+            if is_name and not _DOMAIN.fullmatch(str(destination.host)):
+                raise Unsupported(
+                    f'modal cannot allow "{destination}": it takes only full domains.'
+                )
+            if is_name and not destination.port:
+                warnings.append(
+                    "modal lets the names of an allowlist be reached only by TLS on port 443"
+                )
+        return warnings
 
     @hookimpl
     async def env_open(self, sandbox: Sandbox, lease: Lease) -> Environment:
@@ -70,6 +103,11 @@ class Modal(Provider):
     async def env_close(self, lease: Lease) -> None:
         assert self._fleet, "the provider was not started"
         await self._fleet.close(lease)
+
+    @hookimpl
+    async def env_list(self) -> list[Lease]:
+        assert self._fleet, "the provider was not started"
+        return await self._fleet.leases("modal")
 
 
 def _from_needs(needs: Resources) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import modal
@@ -23,9 +23,10 @@ from agentcompass.api import (
 )
 from agentcompass_modal.params import MAX_LIFETIME, ModalParams
 from agentcompass_modal.refusals import refusal
-from agentcompass_sandboxes import Link, labels_of
+from agentcompass_sandboxes import MANAGED, Link, labels_of
 
 _CALL_SECONDS = 60
+_MAX_ANSWER_BYTES = 16 * 2**20
 _MARGIN_SECONDS = 600
 # It outlives an agent's `pkill sleep`, and reaps the orphans that commands leave.
 _MAIN = ("sh", "-c", "trap : HUP INT TERM; while :; do sleep 3600; done")
@@ -35,6 +36,7 @@ class ModalService:
     def __init__(self, params: ModalParams, app: modal.App) -> None:
         self._params = params
         self._app = app
+        self.location = f"the app {app.app_id}"
 
     @classmethod
     async def connect(cls, params: ModalParams) -> ModalService:
@@ -82,6 +84,13 @@ class ModalService:
         except Exception as error:
             raise ProviderBusy(f"Modal did not list its sandboxes: {error}") from None
 
+    async def labels(self) -> list[Mapping[str, str]]:
+        try:
+            listing = modal.Sandbox.list.aio(app_id=self._app.app_id, tags=MANAGED)
+            return [await handle.get_tags.aio() async for handle in listing]
+        except Exception as error:
+            raise ProviderBusy(f"Modal did not list its sandboxes: {error}") from None
+
     async def _create(self, sandbox: Sandbox, lease: Lease, image: modal.Image) -> modal.Sandbox:
         params, resources = self._params, sandbox.resources
         restricted = any(policy != PUBLIC for policy in sandbox.network.values())
@@ -97,13 +106,12 @@ class ModalService:
             gpu=resources.get("gpu") or None,
             cloud=params.cloud,
             region=params.region,
-            timeout=self._lifetime(sandbox),
-            idle_timeout=params.idle_timeout or None,
+            timeout=self._lifetime(None if lease.keep else sandbox.lifetime_seconds),
+            idle_timeout=None if lease.keep else params.idle_timeout or None,
             outbound_policy=_outbound(sandbox.network["setup"]) if restricted else None,
         )
 
-    def _lifetime(self, sandbox: Sandbox) -> int:
-        needed = sandbox.lifetime_seconds
+    def _lifetime(self, needed: float | None) -> int:
         derived = math.ceil(needed) + _MARGIN_SECONDS if needed else MAX_LIFETIME
         seconds = self._params.timeout or min(derived, MAX_LIFETIME)
         if needed and seconds < needed:
@@ -114,13 +122,18 @@ class ModalService:
 class ModalLink(Link):
     def __init__(self, handle: modal.Sandbox) -> None:
         self._handle: Any = handle
+        self.entrance = f"modal shell {handle.object_id}"
 
     async def call(self, line: str) -> str:
         async with self._explained():
             process = await self._handle.exec.aio(
                 "sh", "-c", line, text=False, timeout=_CALL_SECONDS
             )
-            output: bytes = await process.stdout.read.aio()
+            output = bytearray()
+            async for chunk in process.stdout:
+                output += chunk
+                if len(output) > _MAX_ANSWER_BYTES:  # The agent has replaced one of our tools.
+                    raise modal.Error("a call printed without end")
             if (status := await process.wait.aio()) in (-1, 137):
                 raise modal.Error(f"a call ended with status {status}")
         return output.decode(errors="replace")
@@ -140,6 +153,9 @@ class ModalLink(Link):
         with contextlib.suppress(EnvironmentLost):  # One that has expired counts as closed.
             async with self._explained():
                 await self._handle.terminate.aio()
+        await self.detach()
+
+    async def detach(self) -> None:
         await self._handle.detach.aio()
 
     @contextlib.asynccontextmanager
@@ -178,5 +194,12 @@ def _cores(cores: float) -> float:
 
 def _outbound(policy: NetworkPolicy) -> modal.OutboundPolicy:
     """Unlike `block_network`, a policy can be changed later."""
-    anywhere = modal.OutboundRoute.any()
-    return modal.OutboundPolicy(routes=[anywhere if policy == PUBLIC else anywhere.block()])
+    route, hosts = modal.OutboundRoute, [destination.host for destination in policy.destinations]
+    routes = []
+    if names := [host for host in hosts if isinstance(host, str)]:
+        routes.append(route.tls(domains=names))
+    if ranges := [str(host) for host in hosts if not isinstance(host, str)]:
+        routes.append(route.ip(cidrs=ranges))
+    return modal.OutboundPolicy(
+        routes=[*routes, route.any() if policy == PUBLIC else route.any().block()]
+    )

@@ -1,7 +1,18 @@
 from agentcompass_sandboxes import scripts
 from agentcompass_sandboxes.aliases import one_of
 from agentcompass_sandboxes.fleet import Fleet, Service
+from agentcompass_sandboxes.labels import MANAGED, labels_of, lease_of
 from agentcompass_sandboxes.link import Link
-from agentcompass_sandboxes.policies import labels_of, refuse_allowlists
+from agentcompass_sandboxes.policies import open_connections_warning
 
-__all__ = ["Fleet", "Link", "Service", "labels_of", "one_of", "refuse_allowlists", "scripts"]
+__all__ = [
+    "MANAGED",
+    "Fleet",
+    "Link",
+    "Service",
+    "labels_of",
+    "lease_of",
+    "one_of",
+    "open_connections_warning",
+    "scripts",
+]

@@ -55,6 +55,8 @@ echo "it has no temporary folder to write to"
 
 class RemoteEnvironment(Environment):
     def __init__(self, link: Link) -> None:
+        self.entrance = link.entrance
+        self._mark_prefix = scripts.new_mark()[:6]
         self.link = link
         self.granted = link.granted
         self._scratch = ""
@@ -88,7 +90,7 @@ class RemoteEnvironment(Environment):
             self._heartbeat.cancel()
 
     async def execute(self, command: Command) -> ExecResult:
-        folder, mark = self._new_path(), secrets.token_hex(12)
+        folder, mark = self._new_path(), scripts.new_mark(self._mark_prefix)
         watch = jobs.watch(folder, mark, command.timeout)
         try:
             answer = await self._call(jobs.start(folder, command, mark, self.workspace) + watch)
@@ -145,6 +147,16 @@ class RemoteEnvironment(Environment):
 
     async def set_network(self, policy: NetworkPolicy) -> None:
         await patiently(lambda: self.link.set_network(policy))
+
+    async def stop_processes(self) -> None:
+        # By their marks, as the service's own agent runs in the sandbox too.
+        await self._call(scripts.kill("none", self._mark_prefix))
+
+    async def detach(self) -> None:
+        with contextlib.suppress(EnvironmentLost):
+            await self._call(b"rm -rf " + quote(self._scratch))
+        self.abandon()
+        await self.link.detach()
 
     async def _call(self, code: bytes) -> str:
         """Run shell code of any size, and return what it prints. It must bear repeating."""

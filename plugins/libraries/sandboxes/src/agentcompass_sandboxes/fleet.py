@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Mapping
 from typing import Protocol
 
 from agentcompass.api import (
@@ -15,6 +16,7 @@ from agentcompass.api import (
     Sandbox,
 )
 from agentcompass_sandboxes.environment import RemoteEnvironment
+from agentcompass_sandboxes.labels import lease_of
 from agentcompass_sandboxes.link import Link, patiently
 
 # How long a close looks for a sandbox whose creation was never answered.
@@ -22,12 +24,15 @@ STRAGGLER_SECONDS = 10.0
 
 
 class Service(Protocol):
-    """Both calls raise `ProviderBusy` for a failure that may pass."""
+    """Each call raises `ProviderBusy` for a failure that may pass."""
 
     async def create(self, sandbox: Sandbox, lease: Lease, found: Link | None) -> Link:
         """A running sandbox that `find` can find. `found` is what an earlier try left."""
 
     async def find(self, lease: Lease) -> list[Link]: ...
+
+    async def labels(self) -> list[Mapping[str, str]]:
+        """Those of every sandbox that has `MANAGED` among them."""
 
 
 class Fleet:
@@ -69,6 +74,9 @@ class Fleet:
             for link in links:
                 await patiently(link.delete)
         self._unanswered.discard(lease.name)
+
+    async def leases(self, provider: str) -> list[Lease]:
+        return [lease_of(labels, provider) for labels in await patiently(self._service.labels, 240)]
 
     def release(self) -> None:
         for env in self._open.values():

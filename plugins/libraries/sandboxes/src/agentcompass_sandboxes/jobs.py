@@ -6,6 +6,8 @@ background processes. Here the job keeps its state in a folder, so any call can 
 
 from __future__ import annotations
 
+import hashlib
+
 from agentcompass.api import Command
 from agentcompass_sandboxes import scripts
 from agentcompass_sandboxes.scripts import quote
@@ -134,4 +136,4 @@ def stop(folder: str, mark: str) -> bytes:
 
 def end_mark(mark: str) -> bytes:
     """What ends each stream. It is not `mark`, which the command can print from its variables."""
-    return mark[::-1].encode()
+    return hashlib.sha256(mark.encode()).hexdigest()[:24].encode()

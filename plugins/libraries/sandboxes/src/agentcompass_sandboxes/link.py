@@ -24,6 +24,7 @@ class Link(ABC):
     """
 
     granted: Mapping[str, Any] | None = None
+    entrance: str | None = None
 
     @abstractmethod
     async def call(self, line: str) -> str:
@@ -42,6 +43,9 @@ class Link(ABC):
     @abstractmethod
     async def delete(self) -> None:
         """A sandbox that is gone already counts as deleted."""
+
+    async def detach(self) -> None:  # noqa: B027
+        """Release what this process holds of a sandbox that is kept."""
 
 
 async def patiently(call: Callable[[], Awaitable[T]], seconds: float = CALL_SECONDS) -> T:

@@ -1,22 +1,14 @@
-"""What every isolating provider says alike."""
+"""What the clouds say alike of their network policies."""
 
+import itertools
 from collections.abc import Mapping
 
-from agentcompass.api import NO_NETWORK, PUBLIC, Lease, NetworkPolicy, Unsupported
+from agentcompass.api import NetworkPolicy
 
 
-def labels_of(lease: Lease) -> dict[str, str]:
-    return {
-        "agentcompass.run": lease.run_id,
-        "agentcompass.owner": lease.owner,
-        "agentcompass.lease": lease.name,
-    }
-
-
-def refuse_allowlists(provider: str, policies: Mapping[str, NetworkPolicy]) -> None:
-    for phase, policy in policies.items():
-        if policy not in (PUBLIC, NO_NETWORK):
-            raise Unsupported(
-                f'{provider} cannot enforce the network policy "{policy.network_mode}" in '
-                f'{phase}: it has "public" and "no-network".'
-            )
+def open_connections_warning(provider: str, policies: Mapping[str, NetworkPolicy]) -> list[str]:
+    return [
+        f"{provider} does not promise to cut connections that are open when {phase} begins"
+        for (_, before), (phase, after) in itertools.pairwise(policies.items())
+        if not before.within(after)
+    ]

@@ -6,6 +6,7 @@ import errno
 import os
 import posixpath
 import re
+import secrets
 from typing import NamedTuple
 
 from agentcompass.api import Command
@@ -53,6 +54,9 @@ while [ -n "$ac_grew" ]; do
     [ -n "$ac_ours" ] || while read -r ac_line || [ -n "$ac_line" ]; do
       case $ac_line in *"$ac_mark"*) ac_ours=1; break ;; esac
     done < $ac_proc/environ
+    [ -n "$ac_ours" ] || while read -r ac_line; do
+      case $ac_line in "Max file locks"*" $ac_tag"*) ac_ours=1 ;; esac
+    done < $ac_proc/limits
     [ -n "$ac_ours" ] || continue
     kill -STOP $ac_pid
     ac_tree="$ac_tree$ac_pid " ac_grew=1
@@ -65,6 +69,15 @@ kill -KILL $ac_tree
 def quote(value: str | bytes) -> bytes:
     data = value.encode(errors="surrogateescape") if isinstance(value, str) else value
     return b"'" + data.replace(b"'", b"'\\''") + b"'"
+
+
+def new_mark(prefix: str = "") -> str:
+    """Eighteen digits that mark a command's processes: in a variable, and in a limit.
+
+    A daemon can drop its variables, its session and its parent, but it keeps its limit on file
+    locks, which Linux stores and never enforces.
+    """
+    return (prefix + str(10**17 + secrets.randbelow(9 * 10**17)))[:18]
 
 
 def run(command: Command, mark: str, workspace: str) -> bytes:
@@ -85,21 +98,25 @@ def run(command: Command, mark: str, workspace: str) -> bytes:
         exports,
         shell,
     )
+    steps = b"ulimit -Sx %b || ulimit -Sw %b; %b" % (mark.encode(), mark.encode(), steps)
     if command.cwd == workspace:  # The agent may have deleted it, and must be able to go on.
         steps = b"[ -d %b ] || mkdir -p %b; %b" % (quote(workspace), quote(workspace), steps)
     return b"%b( %b )\n" % (feed, steps)
 
 
 def kill(parent: int | str, mark: str) -> bytes:
-    """Kill the descendants of `parent`, their sessions, and whatever carries the mark.
+    """Kill the descendants of `parent`, their sessions, and whatever has a mark that starts so.
 
     Each is stopped first, so that none can fork or lose its parent while the rest are sought.
     """
-    return f"ac_parent={parent} ac_mark={MARKER}={mark}\n{{ {_KILL} }} 2>/dev/null\n".encode()
+    settings = f"ac_parent={parent} ac_tag={mark} ac_mark={MARKER}={mark}"
+    return f"{settings}\n{{ {_KILL} }} 2>/dev/null\n".encode()
 
 
 def read(path: str, most: int) -> bytes:
-    return b"head -c %d < %b" % (most, quote(path))
+    """Print nothing, and end with status 27, if the file has `most` bytes or more."""
+    measure = b"ac_size=$(wc -c < %b) && ( [ $ac_size -lt %d ] || exit 27 )" % (quote(path), most)
+    return measure + b" && head -c %d < %b" % (most, quote(path))
 
 
 def emit(data: bytes) -> bytes:

@@ -1,0 +1,82 @@
+"""What the harness is lent for the rollout, and how it is taken back."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeVar
+
+from agentcompass.api import (
+    MAX_FILE,
+    Chat,
+    Command,
+    Environment,
+    ExecResult,
+    Message,
+    Reply,
+    Tool,
+    log,
+)
+from agentcompass.running.trajectory import Trajectory
+
+T = TypeVar("T")
+
+
+class Loan:
+    """Every call of the agent passes through here, in whichever task the harness makes it."""
+
+    def __init__(self) -> None:
+        self._calls: set[asyncio.Task[Any]] = set()
+        self._recalled = False
+
+    async def call(self, make: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if self._recalled:
+            await asyncio.sleep(1)  # A harness that ignores this and goes on must not spin.
+            raise asyncio.CancelledError("the rollout is over")
+        task = asyncio.create_task(make())
+        self._calls.add(task)
+        task.add_done_callback(self._calls.discard)
+        return await task
+
+    async def recall(self) -> None:
+        """Once this returns, no command or model call of the agent's runs, and none can start."""
+        self._recalled = True
+        for task in self._calls:
+            task.cancel()
+        await asyncio.gather(*self._calls, return_exceptions=True)
+
+
+class LentEnvironment(Environment):
+    """It cannot switch the network."""
+
+    def __init__(self, inner: Environment, loan: Loan, trajectory: Trajectory) -> None:
+        self.workspace = inner.workspace
+        self._inner = inner
+        self._loan = loan
+        self._trajectory = trajectory
+
+    async def execute(self, command: Command) -> ExecResult:
+        async def recorded() -> ExecResult:
+            step, started = self._trajectory.start(command), time.monotonic()
+            result = await self._inner.execute(command)
+            step.finish(result, time.monotonic() - started)
+            log.info("ran a command", script=step.script[:200], exit_code=result.exit_code)
+            return result
+
+        return await self._loan.call(recorded)
+
+    async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
+        return await self._loan.call(lambda: self._inner.read(path, max_bytes=max_bytes))
+
+    async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
+        await self._loan.call(lambda: self._inner.write(path, data, executable=executable))
+
+
+class LentChat:
+    def __init__(self, inner: Chat, loan: Loan) -> None:
+        self._inner = inner
+        self._loan = loan
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
+        return await self._loan.call(lambda: self._inner.complete(messages, tools))

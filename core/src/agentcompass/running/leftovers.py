@@ -1,0 +1,171 @@
+"""Find the sandboxes that runs kept or lost, and close them, from any process."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
+
+import msgspec
+
+from agentcompass import registry
+from agentcompass.api import AttemptError, EnvironmentLost, InputError, Lease, nearest
+from agentcompass.planning.components import BoundProvider
+from agentcompass.planning.config import choice
+from agentcompass.planning.layers import Layer, Layers
+from agentcompass.planning.secrets import MASK, Redactor
+from agentcompass.running.leases import Claim, Owner, owner_prefix
+from agentcompass.running.recorder import guarded
+
+CALL_SECONDS = 300
+_AT_ONCE = 16
+_NAME = re.compile(r"(agentcompass-[0-9a-f]+)-[0-9]+")
+
+State = Literal["kept", "orphaned", "live", "foreign"]
+_UNTOUCHABLE = {
+    "live": "belongs to a run that is still going. Stop that run first",
+    "foreign": "was not opened by you on this machine. Close it from where it was opened",
+}
+
+
+class Leftover(msgspec.Struct, frozen=True):
+    id: str
+    provider: str
+    state: State
+    run_id: str
+
+
+class Survey:
+    """Use it in an `async with` block. It asks each provider that has a lease, and those named."""
+
+    def __init__(self, config: Sequence[Layer], providers: Iterable[str] = ()) -> None:
+        self.problems: list[str] = []
+        """What could not be asked or closed."""
+        self._config = config
+        self._named = [registry.find("env", id).id for id in providers]
+        self._found: dict[str, tuple[Leftover, Lease, BoundProvider]] = {}
+        self._stale: list[Lease] = []
+        self._stack = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        groups: dict[bytes, list[Lease]] = {}
+        claims: dict[bytes, Claim] = {}
+        for owner in Owner.all():
+            if (claim := owner.claim) and (not self._named or claim.provider in self._named):
+                key = msgspec.json.encode([claim.provider, claim.params, claim.location])
+                claims[key] = claim
+                groups.setdefault(key, []).extend(owner.leases)
+        for key, leases in groups.items():
+            if leases:
+                await self._ask(claims[key], leases)
+        for id in self._named:
+            await self._ask(Claim(id, {}, "", ""), [])
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._stack.aclose()
+
+    @property
+    def leftovers(self) -> list[Leftover]:
+        return [leftover for leftover, _, _ in self._found.values()]
+
+    def select(self, names: Sequence[str]) -> list[Leftover]:
+        """Those with these ids or run ids; without names, all that may be closed."""
+        if not names:
+            return [one for one in self.leftovers if one.state not in _UNTOUCHABLE]
+        chosen: dict[str, Leftover] = {}
+        for name in names:
+            if not (matches := [one for one in self.leftovers if name in (one.id, one.run_id)]):
+                known = {text for one in self.leftovers for text in (one.id, one.run_id)}
+                raise InputError(
+                    f'no sandbox has the id or run id "{name}". {nearest(name, sorted(known))}',
+                    hint="\n".join([*self.problems, "See: agentcompass env list"]),
+                )
+            for one in matches:
+                if one.state in _UNTOUCHABLE:
+                    raise InputError(f"{one.id} {_UNTOUCHABLE[one.state]}.")
+                chosen[one.id] = one
+        return list(chosen.values())
+
+    async def close(self, chosen: Sequence[Leftover]) -> list[Leftover]:
+        """Those that were closed. The leases of sandboxes that are gone anyway are dropped too."""
+        turns = asyncio.Semaphore(_AT_ONCE)
+
+        async def close(leftover: Leftover) -> bool:
+            _, lease, provider = self._found[leftover.id]
+            try:
+                async with turns, guarded("closing it", EnvironmentLost, CALL_SECONDS):
+                    await provider.hooks.env_close(lease=lease)
+            except AttemptError as error:
+                self.problems.append(f"{leftover.id} was not closed: {_masked(provider, error)}")
+                return False
+            self._stale.append(lease)
+            return True
+
+        closed = await asyncio.gather(*map(close, chosen))
+        for lease in self._stale:
+            (owner := Owner(lease.owner)).release(lease)
+            owner.forget_if_empty()
+        return [leftover for leftover, done in zip(chosen, closed, strict=True) if done]
+
+    async def _ask(self, claim: Claim, leases: list[Lease]) -> None:
+        # Judged first: a dead owner opens nothing more, so what is then missing is gone.
+        dead = {lease.name for lease in leases if not Owner(lease.owner).alive}
+        provider = None
+        try:
+            provider = self._build(claim)
+            self._stack.push_async_callback(provider.plugin.stop)
+            async with guarded("asking it", EnvironmentLost, CALL_SECONDS, passing=(InputError,)):
+                await provider.plugin.start()
+                listing = provider.hooks.env_list(known=leases)
+                existing: list[Lease] = leases if listing is None else await listing
+        except (InputError, AttemptError) as error:
+            about = f" about {len(leases)} of your leases" if leases else ""
+            self.problems.append(
+                f"{claim.provider} could not be asked{about}: {_masked(provider, error)}"
+            )
+            return
+
+        on_disk, found = {lease.name: lease for lease in leases}, {lease.name for lease in existing}
+        for lease in existing:
+            # Labels can be written by anybody, and the name ends up in paths.
+            match = _NAME.fullmatch(lease.name)
+            is_news = lease.name in on_disk or lease.name not in self._found
+            if match and match[1] == lease.owner and is_news:
+                self._note(on_disk.get(lease.name, lease), provider, lease.name in on_disk)
+        missing = [on_disk[name] for name in dead - found]
+        if missing and provider.plugin.location() != claim.location:
+            self.problems.append(
+                f"{len(missing)} of your leases on {claim.provider} are for {claim.location}, and "
+                f"this is {provider.plugin.location()}. Try the settings of their run."
+            )
+        else:
+            self._stale += missing
+
+    def _build(self, claim: Claim) -> BoundProvider:
+        """With the run's params. What was masked in them comes from config files and variables."""
+        usable = {name: value for name, value in claim.params.items() if MASK not in str(value)}
+        stored = Layer.at(f"the run {claim.run_path}", ("environments", claim.provider), usable)
+        return BoundProvider.build(
+            choice(Layers([*self._config, stored]), "env", claim.provider, "--config")
+        )
+
+    def _note(self, lease: Lease, provider: BoundProvider, on_disk: bool) -> None:
+        state: State = "kept" if lease.keep else "orphaned"
+        if Owner(lease.owner).alive:
+            state = "live"
+        elif not (on_disk or lease.owner.startswith(owner_prefix())):
+            state = "foreign"
+        self._found[lease.name] = (
+            Leftover(lease.name, provider.id, state, lease.run_id),
+            lease,
+            provider,
+        )
+
+
+def _masked(provider: BoundProvider | None, error: Exception) -> str:
+    plugin = provider and provider.plugin
+    redactor = Redactor.of(plugin.params, plugin.secrets()) if plugin else Redactor()
+    return redactor.text(" ".join(str(error).split()))

@@ -1,0 +1,98 @@
+"""Servers for the tests of network policies: in containers of their own, and on loopback."""
+
+import contextlib
+import http.server
+import threading
+from dataclasses import dataclass
+
+import pytest
+
+from tests.fixtures import eventually
+
+# A Python package, a Debian package and a git repository, each as its tool expects to find it.
+SITE = r"""
+set -e
+mkdir -p /site/simple/tiny /tmp/wheel/tiny-1.dist-info /tmp/deb/DEBIAN; cd /tmp/wheel
+echo 'print("tiny is installed")' > tiny.py
+printf 'Metadata-Version: 2.1\nName: tiny\nVersion: 1\n' > tiny-1.dist-info/METADATA
+printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > tiny-1.dist-info/WHEEL
+touch tiny-1.dist-info/RECORD
+python3 -m zipfile -c /site/simple/tiny/tiny-1-py3-none-any.whl *
+cd /site
+printf 'Package: tiny\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: tiny\n' |
+  tee Packages > /tmp/deb/DEBIAN/control
+dpkg-deb --build /tmp/deb tiny.deb
+printf 'Filename: tiny.deb\nSize: %s\nSHA256: %s\n' \
+  $(wc -c < tiny.deb) $(sha256sum tiny.deb | cut -c-64) >> Packages
+git init -q /tmp/repo
+git -C /tmp/repo -c user.name=test -c user.email= commit -qm first --allow-empty
+git clone -q --bare /tmp/repo repo.git; git -C repo.git update-server-info
+exec python3 -u -m http.server 80
+"""
+
+
+@dataclass
+class Sibling:
+    container: object
+    address: str
+
+    @property
+    def url(self):
+        return f"http://{self.address}/"
+
+
+@pytest.fixture(scope="session")
+def siblings(engine, image):
+    """Two web servers on the engine's bridge."""
+    with contextlib.ExitStack() as stack:
+        found = []
+        for _ in range(2):
+            container = engine.containers.run(image("test-debian"), ["sh", "-c", SITE], detach=True)
+            stack.callback(container.remove, force=True)
+            eventually(lambda container=container: b"Serving HTTP" in container.logs())
+            container.reload()
+            found.append(
+                Sibling(
+                    container, container.attrs["NetworkSettings"]["Networks"]["bridge"]["IPAddress"]
+                )
+            )
+        yield found
+
+
+class _Echo(http.server.BaseHTTPRequestHandler):
+    """GET gives the request's head, or /zeros/N so many bytes. POST gives its body back."""
+
+    def do_GET(self):
+        _, asks_for_zeros, count = self.path.partition("/zeros/")
+        self._answer(
+            bytes(int(count)) if asks_for_zeros else f"{self.path}\n{self.headers}".encode()
+        )
+
+    def do_POST(self):
+        self._answer(self.rfile.read(int(self.headers["Content-Length"])))
+
+    def _answer(self, body):
+        self.send_response(200)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        with contextlib.suppress(OSError):
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+class _Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 1024
+
+
+@pytest.fixture(scope="session")
+def loopback_servers():
+    """The URLs of two servers that only the driver can reach. A sandbox has its own 127.0.0.1."""
+    servers = [_Server((address, 0), _Echo) for address in ("127.0.0.2", "127.0.0.3")]
+    for server in servers:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield ["http://{}:{}/".format(*server.server_address) for server in servers]
+    for server in servers:
+        server.shutdown()
+        server.server_close()
