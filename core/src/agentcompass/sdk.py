@@ -19,7 +19,7 @@ from agentcompass.planning.planner import plan_run
 from agentcompass.planning.request import LogLevel
 from agentcompass.results.reader import Run, find_run
 from agentcompass.results.summary import Summary, summarize
-from agentcompass.running.run import Batch
+from agentcompass.running.batch import Batch
 
 T = TypeVar("T")
 _Params = Mapping[str, Any] | str | None

@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from agentcompass.display.progress import progress_display
-from agentcompass.running.run import Batch
+from agentcompass.running.batch import Batch
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -26,7 +26,7 @@ def launch(ctx: click.Context, /, file: str, dry_run: bool, as_json: bool, **fla
     from agentcompass.display.report import launch_report
     from agentcompass.planning.launch import build_launch
     from agentcompass.planning.planner import plan_run
-    from agentcompass.running.run import Batch
+    from agentcompass.running.batch import Batch
 
     requests, concurrency = build_launch(file, **flags)
     runs = [plan_run(request, say, name) for name, request in requests.items()]

@@ -23,7 +23,7 @@ def run(ctx: click.Context, /, as_json: bool, **flags: Any) -> None:
     from agentcompass.display.report import report
     from agentcompass.planning.config import build_request
     from agentcompass.planning.planner import plan_run
-    from agentcompass.running.run import Batch
+    from agentcompass.running.batch import Batch
 
     batch = Batch([plan_run(build_request(**flags), say)])
     status = execute(batch)

@@ -1,141 +1,83 @@
-"""The life of one run, or of several under shared limits."""
+"""The life of one run."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
-import pluggy
-
-from agentcompass import registry
-from agentcompass.api import Event, InputError, RunFinished, RunStarted, log
+from agentcompass.api import RunFinished, RunStarted, log
 from agentcompass.api.logs import logging_to
-from agentcompass.hookspecs import ObserverHooks
-from agentcompass.planning.launch import about_request
 from agentcompass.planning.planner import PlannedRun
 from agentcompass.results.reader import Run
-from agentcompass.results.records import RunInfo
 from agentcompass.results.summary import Summary, summarize
-from agentcompass.results.writer import RunFolder, StorageError, new_run_paths
-from agentcompass.running import sizing
+from agentcompass.results.writer import RunFolder
 from agentcompass.running.attempt import Attempt
 from agentcompass.running.coordinator import Console, Coordinator, Observer
 from agentcompass.running.info import run_info
 from agentcompass.running.leases import Claim, Owner
-from agentcompass.running.limits import Gate, imposing, limits_of
+from agentcompass.running.limits import Gate, limits_of
+from agentcompass.running.sizing import Allowance
 
 
-class Batch:
-    """Runs that start together. `task_concurrency` bounds them all; each may have a lower one."""
+class ActiveRun:
+    """A run whose plugins have started. Within its `with` block it owns its leases."""
 
-    def __init__(self, runs: Sequence[PlannedRun], task_concurrency: int | None = None) -> None:
-        self._runs = runs
-        self._shared = task_concurrency
-        self.runtime = runs[0].parts.request.runtime
-        self._paths = new_run_paths(self.runtime, [run.name for run in runs])
-        self._summaries: dict[int, Summary] = {}
+    def __init__(self, planned: PlannedRun, path: Path, allowance: Allowance) -> None:
+        self.summary: Summary | None = None
+        self._planned = planned
+        self._path = path
+        self._concurrency = allowance.concurrency
+        warnings = [*planned.warnings, *allowance.warnings]
+        self._info = run_info(planned, path.name, allowance.concurrency, warnings)
+        self._stack = contextlib.ExitStack()
 
-    @property
-    def summaries(self) -> list[Summary]:
-        """Of the runs that began, also after a cancellation."""
-        return [self._summaries[index] for index in sorted(self._summaries)]
+    def __enter__(self) -> Self:
+        provider, params = self._planned.parts.provider, self._info.request["environment"]["params"]
+        claim = Claim(provider.id, params, provider.plugin.location(), str(self._path.absolute()))
+        self._owner = self._stack.enter_context(Owner.new(claim))
+        return self
 
-    async def execute(self, observers: Sequence[Observer], console: Console) -> None:
-        """If cancelled, close every sandbox and still sum up."""
-        async with contextlib.AsyncExitStack() as stack:
-            for run in self._runs:
-                await _start(run, stack)
-                with about_request(run.name):
-                    sizing.refuse_the_impossible(run)
-            stack.enter_context(imposing(self.runtime))
-            shared, own = self._concurrency()
-            infos = list(self._infos(shared, own))
-            observers, slots = [*observers, *_plugged_in(console)], Gate(shared)
-            owners = [
-                stack.enter_context(_owner(*both))
-                for both in zip(self._runs, self._paths, strict=True)
-            ]
-            coordinators = []
-            for run, path, info, owner in zip(self._runs, self._paths, infos, owners, strict=True):
-                folder = RunFolder(path, run.parts.redactor, info.task_ids)
-                folder.write_json("run_info.json", info)
-                coordinators.append(
-                    Coordinator(folder, run.parts.request, owner, observers, console)
-                )
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def create_folder(self, observers: Sequence[Observer], console: Console) -> Coordinator:
+        parts = self._planned.parts
+        folder = RunFolder(self._path, parts.redactor, self._info.task_ids)
+        folder.write_json("run_info.json", self._info)
+        return Coordinator(folder, parts.request, self._owner, observers, console)
+
+    async def execute(self, run: Coordinator, slots: Gate) -> None:
+        """`slots` is shared with the other runs of the batch."""
+        count, label = len(self._planned.jobs), self._planned.name or ""
+        sink = functools.partial(run.write_log, folder=run.folder, name="run.log", label=label)
+        with logging_to(sink):
+            log.info("the run started", attempts=count, concurrency=self._concurrency)
+            for warning in self._info.warnings:
+                log.warning(warning)
+            run.emit(RunStarted(run.run_id, str(self._path), count))
             try:
-                async with asyncio.TaskGroup() as group:
-                    for index, coordinator in enumerate(coordinators):
-                        group.create_task(
-                            self._run(index, coordinator, infos[index], own[index], slots)
-                        )
-            except* StorageError as errors:
-                raise _first(errors) from None
+                await self._schedule(run, slots)
+            finally:
+                run.emit(RunFinished(run.run_id, str(self._path)))
+                self.summary = _sum_up(self._planned, run.folder)
 
-    def _concurrency(self) -> tuple[int, list[int]]:
-        wishes = [
-            run.parts.request.execution.task_concurrency or sizing.default_concurrency(run)
-            for run in self._runs
-        ]
-        shared = self._shared or max(wishes)
-        return shared, [min(wish, shared) for wish in wishes]
-
-    def _infos(self, shared: int, own: list[int]) -> Iterator[RunInfo]:
-        sized = list(zip(self._runs, own, strict=True))
-        for (run, concurrency), path in zip(sized, self._paths, strict=True):
-            provider = run.parts.provider.id
-            overload = sizing.overload(
-                [p for p in sized if p[0].parts.provider.id == provider], shared
-            )
-            yield run_info(run, path.name, concurrency, [*run.warnings, *filter(None, [overload])])
-
-    async def _run(
-        self, index: int, coordinator: Coordinator, info: RunInfo, concurrency: int, slots: Gate
-    ) -> None:
-        run, folder, path = self._runs[index], coordinator.folder, str(self._paths[index])
-        waiting, provider = iter(run.jobs), limits_of(run.parts.provider.id)
+    async def _schedule(self, run: Coordinator, slots: Gate) -> None:
+        parts, jobs = self._planned.parts, self._planned.jobs
+        waiting, provider = iter(jobs), limits_of(parts.provider.id)
 
         async def work() -> None:
             for job in waiting:
                 # The provider's turn first: a run that waits for it must not hold a shared slot.
                 async with provider.attempts.turn(), slots.turn():
-                    await Attempt(job, run.parts, coordinator).run()
+                    await Attempt(job, parts, run).run()
 
-        with logging_to(
-            lambda entry: coordinator.write_log(entry, folder, "run.log", run.name or "")
-        ):
-            log.info("the run started", attempts=len(run.jobs), concurrency=concurrency)
-            for warning in info.warnings:
-                log.warning(warning)
-            coordinator.emit(RunStarted(info.run_id, path, len(run.jobs)))
-            try:
-                async with asyncio.TaskGroup() as group:
-                    for _ in range(min(concurrency, len(run.jobs))):
-                        group.create_task(work())
-            finally:
-                coordinator.emit(RunFinished(info.run_id, path))
-                self._summaries[index] = _sum_up(run, folder)
-
-
-async def _start(run: PlannedRun, stack: contextlib.AsyncExitStack) -> None:
-    for entry, plugin in run.parts:
-        stack.push_async_callback(plugin.stop)
-        try:
-            with about_request(run.name), entry.answering_for("starting it"):
-                await plugin.start()
-        except InputError as error:
-            raise InputError(run.parts.redactor.text(error.message), error.hint) from None
-
-
-def _owner(run: PlannedRun, path: Path) -> contextlib.AbstractContextManager[Owner]:
-    provider, params = run.parts.provider, run.parts.stored_request()["environment"]["params"]
-    return Owner.new(Claim(provider.id, params, provider.plugin.location(), str(path.absolute())))
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(self._concurrency, len(jobs))):
+                group.create_task(work())
 
 
 def _sum_up(run: PlannedRun, folder: RunFolder) -> Summary:
@@ -151,17 +93,3 @@ def _sum_up(run: PlannedRun, folder: RunFolder) -> Summary:
         folder.write_bytes(name, data)
     log.info("the run ended", score=summary.score, scored=summary.scored, errors=summary.errors)
     return summary
-
-
-def _plugged_in(console: Console) -> Iterator[Observer]:
-    for entry in registry.installed("observer"):
-        try:
-            hooks = registry.bind_hooks(entry, entry.load(), ObserverHooks)
-        except InputError as error:
-            console(f"Warning: {error.message}")
-            continue
-        yield functools.partial(_call_hook, hooks)
-
-
-def _call_hook(hooks: pluggy.HookRelay, event: Event) -> None:
-    hooks.on_event(event=event)

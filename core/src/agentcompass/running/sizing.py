@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from agentcompass.api import InputError, Size
 from agentcompass.planning.planner import PlannedRun
@@ -13,7 +14,24 @@ MAX_LOCAL_CONCURRENCY = 32
 _UNLIMITED = Size(cpus=1, memory=2**30)  # What a sandbox without limits is taken to use.
 
 
-def default_concurrency(run: PlannedRun) -> int:
+class Allowance(NamedTuple):
+    concurrency: int
+    warnings: list[str]
+
+
+def share_out(runs: Sequence[PlannedRun], together: int | None) -> tuple[int, list[Allowance]]:
+    """The concurrency of all the runs together, and what each may have of it."""
+    wishes = [run.parts.request.execution.task_concurrency or _default(run) for run in runs]
+    shared = together or max(wishes)
+    sized = [(run, min(wish, shared)) for run, wish in zip(runs, wishes, strict=True)]
+    warnings = {
+        id: _overload([pair for pair in sized if pair[0].parts.provider.id == id], shared)
+        for id in {run.parts.provider.id for run in runs}
+    }
+    return shared, [Allowance(own, warnings[run.parts.provider.id]) for run, own in sized]
+
+
+def _default(run: PlannedRun) -> int:
     host = run.parts.provider.plugin.host()
     if host is None:
         return CLOUD_CONCURRENCY
@@ -41,14 +59,14 @@ def refuse_the_impossible(run: PlannedRun) -> None:
                 )
 
 
-def overload(runs: Sequence[tuple[PlannedRun, int]], shared: int) -> str | None:
+def _overload(runs: Sequence[tuple[PlannedRun, int]], shared: int) -> list[str]:
     """A warning if the limits of the attempts in flight can add up to more than their machine.
 
     `runs` are those on one provider, each with its concurrency.
     """
     provider = runs[0][0].parts.provider
     if (host := provider.plugin.host()) is None:
-        return None
+        return []
     most = min(shared, runs[0][0].parts.request.runtime.provider_limits.get(provider.id) or shared)
     excesses = []
     for name, unit, per_unit in (("cpus", "CPUs", 1), ("memory", "GiB of memory", 2**30)):
@@ -57,12 +75,12 @@ def overload(runs: Sequence[tuple[PlannedRun, int]], shared: int) -> str | None:
         if room and demand > room * (1 + 1e-9):
             excesses.append(f"{demand / per_unit:.4g} {unit} where it has {room / per_unit:.4g}")
     if not excesses:
-        return None
-    return (
+        return []
+    return [
         f"the limits of the attempts in flight add up to more than the machine of {provider.id}: "
         f"{', and '.join(excesses)}. An overloaded machine lowers scores. Lower "
         f"--task-concurrency, --provider-limit {provider.id}=N, or the limits."
-    )
+    ]
 
 
 def _sizes(run: PlannedRun, name: str) -> Iterator[float]:

@@ -31,11 +31,11 @@ RESOURCE_FIELDS = (
 class DockerParams(EnvironmentParams, frozen=True, kw_only=True):
     cpus: Annotated[
         Annotated[float, Meta(ge=0.01, le=1e5)] | None,
-        Meta(description="The CPU cores of each container, such as 2 or 0.5."),
+        Meta(description="CPU cores, such as 2 or 0.5. Unset: the task's, or no limit."),
     ] = None
     memory: Annotated[
         str | int | None,
-        Meta(description='The memory limit: a size such as "6g", or a number of bytes.'),
+        Meta(description='A size such as "6g", or a number of bytes. Unset: as for `cpus`.'),
     ] = None
     memory_swap: Annotated[
         str | int | None,

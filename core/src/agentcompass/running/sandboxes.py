@@ -1,0 +1,112 @@
+"""Lease, open and close the sandboxes of one attempt."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import Literal
+
+import msgspec
+
+from agentcompass.api import (
+    AttemptError,
+    Environment,
+    EnvironmentLost,
+    EnvironmentRejected,
+    Lease,
+    ProviderBusy,
+    Sandbox,
+    log,
+    uninterrupted,
+)
+from agentcompass.planning.components import BoundProvider
+from agentcompass.planning.plan import Job
+from agentcompass.results.records import EnvironmentRecord
+from agentcompass.running.coordinator import Coordinator
+from agentcompass.running.recorder import Recorder, guarded
+from agentcompass.running.watched import WatchedEnvironment
+
+OPEN_SECONDS = 3600  # Long enough to pull a large image.
+OPEN_TRIES = 8
+CLOSE_SECONDS = 300
+
+
+class Sandboxes:
+    def __init__(
+        self, job: Job, provider: BoundProvider, run: Coordinator, record: Recorder
+    ) -> None:
+        self._variables = job.variables
+        self._provider = provider
+        self._run = run
+        self._record = record
+        self._opened: dict[str, Environment] = {}
+
+    @contextlib.asynccontextmanager
+    async def lease(self, sandbox: Sandbox) -> AsyncIterator[Lease]:
+        lease = self._run.lease(sandbox)
+        try:
+            yield lease
+        finally:
+            await uninterrupted(self._close(lease))
+
+    async def open(
+        self, sandbox: Sandbox, lease: Lease, role: Literal["task", "verifier"]
+    ) -> WatchedEnvironment:
+        unmasked = msgspec.structs.replace(sandbox, env_variables=self._variables[role])
+        opened, seconds = await self._insist_on(unmasked, lease)
+        async with guarded("opening the sandbox", EnvironmentRejected):
+            env = WatchedEnvironment(opened, sandbox, self._record.note)
+        self._opened[lease.name] = opened
+        self._record.detail.environments.append(
+            EnvironmentRecord(
+                role=role,
+                name=lease.name,
+                workspace=env.workspace,
+                image=sandbox.image,
+                image_digest=env.image_digest,
+                granted=dict(env.granted) if env.granted else None,
+                kept=lease.keep,
+                entrance=opened.entrance if lease.keep else None,
+                open_seconds=round(seconds, 3),
+            )
+        )
+        log.info("opened the sandbox", name=lease.name, workspace=env.workspace)
+        return env
+
+    async def _insist_on(self, sandbox: Sandbox, lease: Lease) -> tuple[Environment, float]:
+        """The provider's environment, and how long the try that gave it took."""
+        tries = 0
+        while True:
+            await self._run.turn_to_open()
+            tries, started = tries + 1, time.monotonic()
+            try:
+                async with guarded("opening the sandbox", EnvironmentRejected, OPEN_SECONDS):
+                    env = await self._provider.hooks.env_open(sandbox=sandbox, lease=lease)
+                return env, time.monotonic() - started
+            except ProviderBusy as busy:
+                if tries == OPEN_TRIES:
+                    raise
+                log.info(f"opening is tried again: {busy}", progress=True)
+                await asyncio.sleep(busy.pause(tries))
+
+    async def _close(self, lease: Lease) -> None:
+        async def close() -> None:
+            async with guarded("closing the sandbox", EnvironmentLost, CLOSE_SECONDS):
+                if lease.keep and lease.name in self._opened:
+                    await self._opened[lease.name].detach()
+                    return
+                await self._provider.hooks.env_close(lease=lease)
+            self._run.release(lease)
+
+        # Started before the phase is logged: not even a full disk may leak a sandbox.
+        closing = asyncio.ensure_future(close())
+        try:
+            with self._record.phase("close"):
+                await closing
+        except AttemptError as error:
+            self._record.flag("environment_not_closed")
+            log.warning(f"{lease.name} may still be running: {error}")
+        finally:
+            await asyncio.wait([closing])
