@@ -62,6 +62,8 @@ def siblings(engine, image):
 class _Echo(http.server.BaseHTTPRequestHandler):
     """GET gives the request's head, or /zeros/N so many bytes. POST gives its body back."""
 
+    protocol_version = "HTTP/1.1"
+
     def do_GET(self):
         _, asks_for_zeros, count = self.path.partition("/zeros/")
         self._answer(

@@ -155,6 +155,22 @@ def test_huge_or_countless_files_are_a_forfeit(where, script):
     assert raised.value.flag == "submission_too_large"
 
 
+def test_many_files_take_few_calls(run_tasks, daytona):
+    row = {"solution": "mkdir out; cd out; seq 3000 | xargs touch", "artifacts": "out"}
+    row |= {"verify": "[ $(ls out | wc -l) = 3000 ]", "image": "test-debian"}
+    assert run_tasks("oracle", row, env="daytona", env_params=FRESH).json["score"] == 1
+    assert sum(len(machine.calls) for machine in daytona.machines.values()) < 50
+
+
+@pytest.mark.parametrize("name", ["test-debian", "test-python"])
+def test_absolute_artifacts_reach_a_fresh_verifier_with_or_without_tar(run_tasks, image, name):
+    row = {"solution": "for n in 1 2 3; do echo $n > /srv/$n; done", "artifacts": "/srv"}
+    row |= {"verify": "[ -s /srv/1 -a -s /srv/3 -a ! -e /srv/old ]", "image": image(name)}
+    if name == "test-debian":
+        row |= {"setup": "touch /srv/old", "solution": row["solution"] + "; rm /srv/old"}
+    assert run_tasks("oracle", row, env="docker", env_params=FRESH).json["score"] == 1
+
+
 def test_a_forged_listing_cannot_name_files_outside_the_artifacts(image):
     forged = (
         r"printf 'file ../etc/passwd\0file /etc/passwd\0file out/../../etc/passwd\0file out/a\0'"
@@ -163,4 +179,4 @@ def test_a_forged_listing_cannot_name_files_outside_the_artifacts(image):
         box = rig.open()
         box.write("out/a", b"mine")
         box.write("/usr/bin/bash", f"#!/bin/sh\n{forged}".encode(), executable=True)
-        assert list(rig.run(download(box.env, ["out"]))) == ["out/a"]
+        assert list(rig.run(download(box.env, ["out"])).files) == ["out/a"]

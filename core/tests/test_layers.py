@@ -25,6 +25,14 @@ def test_each_key_has_the_value_and_origin_of_the_last_layer_to_set_it(stack):
     assert found == expected
 
 
+def test_a_network_policy_is_replaced_whole():
+    listed, closed = (
+        {"network_mode": "allowlist", "allowed_hosts": ["a"]},
+        {"network_mode": "no-network"},
+    )
+    assert Layers([Layer("f", {"p": listed}), Layer("g", {"p": closed})]).value("p") == closed
+
+
 def test_references_are_replaced_once(monkeypatch):
     monkeypatch.setenv("ONE", "${TWO}")
     layers = Layers([Layer("f", {"a": ["${ONE} $${ONE} $ONE"], "b": {"key": "${UNSET_NAME}"}})])

@@ -1,6 +1,6 @@
 """All that a plugin imports. The modules below this one are private."""
 
-from agentcompass.api.benchmark import Benchmark, BenchmarkParams, Grade, Submission, Submitted
+from agentcompass.api.benchmark import Benchmark, BenchmarkParams, Grade, Submitted
 from agentcompass.api.documents import parse_document, read_text
 from agentcompass.api.environment import MAX_FILE, Command, Environment, ExecResult
 from agentcompass.api.errors import (
@@ -60,9 +60,10 @@ from agentcompass.api.plugin import Plugin, hookimpl
 from agentcompass.api.provider import EnvironmentParams, Lease, Normalized, Provider, Sandbox, Size
 from agentcompass.api.recipe import Placement, Recipe
 from agentcompass.api.sizes import format_size, parse_size
+from agentcompass.api.submission import File, Submission
 from agentcompass.api.task import Amount, Needs, Resources, Task, TaskKind
 from agentcompass.api.threads import in_thread, uninterrupted
-from agentcompass.api.transfer import File, download, upload
+from agentcompass.api.transfer import download, mirror, upload
 from agentcompass.api.validation import validate
 
 __all__ = [
@@ -140,6 +141,7 @@ __all__ = [
     "hookimpl",
     "in_thread",
     "log",
+    "mirror",
     "nearest",
     "parse_document",
     "parse_size",

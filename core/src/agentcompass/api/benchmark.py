@@ -15,8 +15,9 @@ from agentcompass.api.harness import Brief, Solution
 from agentcompass.api.params import INCIDENTAL, Params
 from agentcompass.api.plugin import Plugin
 from agentcompass.api.provider import VerifierMode
+from agentcompass.api.submission import Submission
 from agentcompass.api.task import Task
-from agentcompass.api.transfer import File, upload
+from agentcompass.api.transfer import upload
 
 
 class BenchmarkParams(Params, frozen=True, kw_only=True):
@@ -30,12 +31,6 @@ class BenchmarkParams(Params, frozen=True, kw_only=True):
         Meta(description="Run only the first so many of the selected tasks."),
         INCIDENTAL,
     ] = None
-
-
-class Submission(msgspec.Struct, frozen=True):
-    """The agent's work, saved with the attempt so that it can be graded without the agent."""
-
-    files: dict[str, File] = {}
 
 
 class Grade(msgspec.Struct, frozen=True):

@@ -61,6 +61,9 @@ class Environment(ABC):
     workspace: str
     """The absolute folder that commands start in and relative paths resolve against."""
 
+    isolated: bool = True
+    """If not, an absolute path leads to the user's own files."""
+
     image_digest: str | None = None
 
     granted: Mapping[str, Any] | None = None

@@ -11,8 +11,8 @@ import msgspec
 from agentcompass.api.environment import Environment
 from agentcompass.api.model import Chat
 from agentcompass.api.plugin import Plugin
+from agentcompass.api.submission import File
 from agentcompass.api.task import TaskKind
-from agentcompass.api.transfer import File
 
 
 class Solution(msgspec.Struct, frozen=True):

@@ -33,6 +33,8 @@ class Destination(msgspec.Struct, frozen=True):
     def parse(cls, text: str) -> Destination:
         """The `ValueError` says how to write it."""
         text = text.strip()
+        if "@" in text:
+            raise ValueError("an entry holds a login. Write only its host, or HOST:PORT")
         if "://" in text:
             raise ValueError(f'"{text}" is a URL. Write only its host, or HOST:PORT')
         # A bare IPv6 address or range has colons of its own, and so no port.
@@ -42,7 +44,7 @@ class Destination(msgspec.Struct, frozen=True):
         if host is None or not 0 < (1 if port is None else port) < 2**16:
             raise ValueError(
                 f'"{text[:300]}" is no destination. Write NAME, *.NAME, an address or a range such '
-                "as 10.0.0.0/8, each with an optional :PORT"
+                "as 10.0.0.0/8 (from its first address), each with an optional :PORT"
             )
         return cls(host, port)
 

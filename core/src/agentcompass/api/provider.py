@@ -37,13 +37,18 @@ class EnvironmentParams(Params, frozen=True, kw_only=True):
     ] = None
     baseline_network_policy: Annotated[
         PolicyField,
-        Meta(description="The network of setup, and the default of the next two fields."),
+        Meta(
+            description="The network of setup, and the default of the next two. An allowlist is "
+            '{"network_mode": "allowlist", "allowed_hosts": [...]}.'
+        ),
     ] = None
-    run_network_policy: Annotated[PolicyField, Meta(description="The network of the rollout.")] = (
-        None
-    )
+    run_network_policy: Annotated[
+        PolicyField,
+        Meta(description="The network of the rollout, in the same forms as the baseline."),
+    ] = None
     evaluation_network_policy: Annotated[
-        PolicyField, Meta(description="The network of verification.")
+        PolicyField,
+        Meta(description="The network of verification, in the same forms as the baseline."),
     ] = None
 
     def __post_init__(self) -> None:

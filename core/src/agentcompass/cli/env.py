@@ -77,7 +77,7 @@ def _survey(
         )
     elif to_close is not None:
         show("\n".join(f"Closed {one.id}" for one in found) or "Nothing was closed.")
-    else:
+    elif found or not survey.problems:
         rows = [(one.id, one.provider, one.state, one.run_id) for one in found]
         show(
             columns([("ID", "PROVIDER", "STATE", "RUN"), *rows])

@@ -154,6 +154,8 @@ def _without(values: Any, path: Sequence[str]) -> Any:
 def _merge(lower: Any, upper: Any) -> Any:
     if not (isinstance(lower, Mapping) and isinstance(upper, Mapping)):
         return upper
+    if "network_mode" in upper:  # A policy is one value: a new mode must not inherit old hosts.
+        return upper
     return {**lower, **{key: _merge(lower.get(key), value) for key, value in upper.items()}}
 
 

@@ -160,6 +160,12 @@ class _Planner:
         warnings = [warning for resolved in roles.values() for warning in resolved.warnings]
         if task.verifier_needs and not verifier:
             warnings.append('what a task asks for its verifier is not applied in the mode "reuse"')
+        own_image = task.verifier_needs and task.verifier_needs.image not in (
+            None,
+            task.needs.image,
+        )
+        if own_image and verifier and verifier.image_source == "user":
+            warnings.append('"image" also replaces the image that a task names for its verifier')
         plan = Plan(
             **msgspec.structs.asdict(sandbox),
             deadlines=deadlines,

@@ -41,7 +41,11 @@ def resolve_sandbox(
         return _resolve(provider, needs, phases, stated or needs)
     except Unsupported as error:
         able = [f"--env {id}" for id in _able_providers(provider, needs, phases)]
-        hint = f"Providers that can: {', '.join(able)}." if able else "No installed provider can."
+        hint = (
+            f"Change that, or choose a provider that can: {', '.join(able)}."
+            if able
+            else "No installed provider can."
+        )
         raise InputError(error.message, f"{error.hint}\n{hint}" if error.hint else hint) from None
 
 

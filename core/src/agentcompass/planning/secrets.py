@@ -90,7 +90,8 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         long = {secret.strip() for secret in secrets if len(secret.strip()) >= MIN_SECRET_LENGTH}
-        forms = long | {quote(secret, safe="") for secret in long}
+        # In lower case too, as a host name is.
+        forms = {form for text in long for form in (text, text.lower(), quote(text, safe=""))}
         self._secrets = sorted(forms, key=len, reverse=True)
         self._in_json = [msgspec.json.encode(secret)[1:-1] for secret in self._secrets]
 

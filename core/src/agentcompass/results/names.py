@@ -3,7 +3,7 @@
 import collections
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 _SAFE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+=,@-]{0,99}(?<!\.)")
 _SAFE_IN_PATH = re.compile(r"\.?[A-Za-z0-9_][A-Za-z0-9_.+=,@ -]{0,99}(?<![. ])")
@@ -24,18 +24,18 @@ def folder_names(ids: Iterable[str]) -> dict[str, str]:
     }
 
 
-def file_names(paths: Iterable[str]) -> dict[str, str]:
+def file_names(paths: Iterable[str], mask: Callable[[str], str] = str) -> dict[str, str]:
     """One relative path for each path in a sandbox, as like it as is safe."""
     names: dict[str, str] = {}
     files: set[str] = set()
     folders: set[str] = set()
     for path in paths:
-        parts = path.removeprefix("/").split("/")
+        parts = mask(path).removeprefix("/").split("/")
         name = "/".join(part if _SAFE_IN_PATH.fullmatch(part) else _escaped(part) for part in parts)
         key = name.lower()
         parents = {key[:index] for index, letter in enumerate(key) if letter == "/"}
         if len(name) > 500 or key in files or key in folders or parents & files:
-            name = _escaped(f"{path} {len(names)}")
+            name = _escaped(f"{mask(path)} {len(names)}")
         else:
             files.add(key)
             folders |= parents

@@ -68,10 +68,13 @@ class Run:
             if record.submission is not None or record.status == "scored":
                 folder = self.folder(record.task_id, record.attempt) / "submission"
                 files = {
-                    stored.path: File((folder / stored.file).read_bytes(), stored.executable)
+                    stored.path: File((folder / stored.file).read_bytes(), stored.mode)
                     for stored in record.submission or ()
                 }
-                yield Submitted(record.task_id, record.attempt, Submission(files))
+                submission = Submission(
+                    files, record.submission_folders, record.submission_left_out
+                )
+                yield Submitted(record.task_id, record.attempt, submission)
 
 
 def find_run(name: str, results_dir: Path) -> Run:

@@ -79,7 +79,7 @@ class StoredFile(msgspec.Struct, frozen=True):
     """In the sandbox."""
     file: str
     """Below `submission/`."""
-    executable: bool
+    mode: int
 
 
 class Usage(msgspec.Struct, kw_only=True):
@@ -118,4 +118,6 @@ class AttemptRecord(msgspec.Struct, kw_only=True):
     phases: dict[str, PhaseRecord] = {}
     usage: Usage = msgspec.field(default_factory=Usage)
     submission: list[StoredFile] | None = None
+    submission_folders: tuple[str, ...] = ()
+    submission_left_out: tuple[str, ...] = ()
     retries: list[dict[str, Any]] = []

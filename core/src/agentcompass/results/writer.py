@@ -85,10 +85,10 @@ class Folder:
 class AttemptFolder(Folder):
     def write_submission(self, submission: Submission) -> list[StoredFile]:
         stored = []
-        for path, name in file_names(submission.files).items():
+        for path, name in file_names(submission.files, self.redactor.text).items():
             file = submission.files[path]
             self.write_bytes(f"submission/{name}", file.data)
-            stored.append(StoredFile(path, name, file.executable))
+            stored.append(StoredFile(path, name, file.mode))
         return stored
 
 

@@ -52,6 +52,7 @@ class LentEnvironment(Environment):
 
     def __init__(self, inner: Environment, loan: Loan, trajectory: Trajectory) -> None:
         self.workspace = inner.workspace
+        self.isolated = inner.isolated
         self._inner = inner
         self._loan = loan
         self._trajectory = trajectory

@@ -75,4 +75,9 @@ class Attempt:
             grade = await self._parts.benchmark.grade(self._task, submission, env)
             if not 0 <= grade.score <= 1:
                 raise VerifierFailed(f"the verifier gave {grade.score}; a score is from 0 to 1")
+            if (
+                grade.score < 1
+                and ("verification", "network_unreachable") in self._record.logged_flags
+            ):
+                raise VerifierFailed("a host on the verifier's allowlist could not be reached")
             self._record.grade(grade)

@@ -83,6 +83,10 @@ class Survey:
                     f'no sandbox has the id or run id "{name}". {nearest(name, sorted(known))}',
                     hint="\n".join([*self.problems, "See: agentcompass env list"]),
                 )
+            if len({self._found[one.id][1].owner for one in matches}) > 1:
+                raise InputError(
+                    f'several runs have the id "{name}".', hint="Give the ids of their sandboxes."
+                )
             for one in matches:
                 if one.state in _UNTOUCHABLE:
                     raise InputError(f"{one.id} {_UNTOUCHABLE[one.state]}.")

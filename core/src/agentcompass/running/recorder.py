@@ -68,6 +68,8 @@ class Recorder:
             started_at=now(),
             plan=job.plan,
         )
+        self.logged_flags: set[tuple[str, str]] = set()
+        """Each with the phase in which it was logged."""
         self._run = run
         self._phase = "setup"
 
@@ -131,9 +133,15 @@ class Recorder:
             self.detail.flags.append(flag)
 
     def submit(self, submission: Submission) -> None:
-        if any(self.folder.redactor.data(f.data) != f.data for f in submission.files.values()):
+        mask = self.folder.redactor
+        files = submission.files.items()
+        if any(
+            mask.text(path) != path or mask.data(file.data) != file.data for path, file in files
+        ):
             self.flag("submission_masked")
         self.detail.submission = self.folder.write_submission(submission)
+        self.detail.submission_folders = submission.folders
+        self.detail.submission_left_out = submission.left_out
 
     def grade(self, grade: Grade) -> None:
         self.detail.status, self.detail.score = "scored", float(grade.score)
@@ -155,6 +163,7 @@ class Recorder:
         self._run.write_log(entry, self.folder, f"logs/{self._phase}.log", detail.task_id)
         if entry.get("flag"):
             self.flag(entry["flag"])
+            self.logged_flags.add((self._phase, entry["flag"]))
         if entry.get("progress"):
             text = self.folder.redactor.text(describe(entry))
             self._run.emit(Activity(self._run.run_id, detail.task_id, detail.attempt, text))

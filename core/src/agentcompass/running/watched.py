@@ -27,6 +27,7 @@ class WatchedEnvironment(Environment):
     def __init__(self, inner: Environment, sandbox: Sandbox, note: Callable[[str], None]) -> None:
         self.workspace = inner.workspace
         self.image_digest = inner.image_digest
+        self.isolated = inner.isolated
         self.granted = inner.granted
         self.loss: EnvironmentLost | None = None
         self._inner = inner

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from agentcompass.api import EnvironmentLost, File, Needs, download
+from agentcompass.api import EnvironmentLost, File, Needs, download, mirror
 from agentcompass.testing.network import NetworkConformance
 from agentcompass.testing.rig import Box, Rig
 
@@ -149,8 +149,20 @@ class EnvironmentConformance(NetworkConformance):
         for path, file in files.items():
             box.write(path, file.data)
             assert box.exec(f"cat {shlex.quote(path)}").stdout == file.data
-        assert box.rig.run(download(box.env, ["odd"])) == files
+        assert box.rig.run(download(box.env, ["odd"])).files == files
         assert not box.exec("test -e ran").ok
+
+    def test_a_tree_is_mirrored_into_another_sandbox(self, rig: Rig) -> None:
+        source, target = rig.open(), rig.open()
+        for box in (source, target):
+            box.exec("mkdir -p t/gone t/was-folder; touch t/deleted t/was-file; ln -s x t/link")
+        source.exec(
+            "cd t; rm -r gone deleted was-*; mkdir was-file empty; touch was-file/a was-folder\n"
+            "echo secret > key; chmod 600 key; echo 'echo ran' > tool; chmod 755 tool; ln key twin"
+        )
+        rig.run(mirror(target.env, ["t"], rig.run(download(source.env, ["t"]))))
+        state = "find . | sort; ls -l t/key | cut -c-10; t/tool; cat t/twin"
+        assert target.exec(state).text == source.exec(state).text
 
     def test_a_written_file_replaces_the_old_and_belongs_to_the_user(self, box: Box) -> None:
         box.write("bin/tool", b"a longer text than the next one")

@@ -88,10 +88,11 @@ def test_a_zero_that_may_be_the_scripts_own_fault_is_flagged(run_tasks):
 
 
 def test_a_submission_that_is_not_stored_whole_is_flagged(run_tasks):
-    row = {"solution": "echo $DB_PASS > plain; ln -s plain link", "artifacts": "."}
+    row = {"solution": "echo $DB_PASS > $DB_PASS; ln -s plain link", "artifacts": "."}
     run = run_tasks("oracle", row, env_params={"env_variables": {"DB_PASS": "open-sesame"}})
     assert run.detail("t")["flags"] == ["submission_incomplete", "submission_masked"]
-    assert [path.read_text() for path in run.file("t", "submission").iterdir()] == ["***\n"]
+    (stored,) = run.file("t", "submission").iterdir()
+    assert (stored.read_text(), "sesame" in stored.name) == ("***\n", False)
 
 
 def test_what_cannot_run_is_refused(run_tasks):

@@ -60,6 +60,28 @@ def test_a_request_reaches_the_listed_host_as_that_hosts(rig, loopback_servers):
     assert "127.0.0.2:9 is not on the allowlist" in box.exec("curl -s http://127.0.0.2:9/").text
 
 
+def test_a_client_that_keeps_connections_alive_is_told_not_to(rig, loopback_servers):
+    program = f"""
+import http.client, os
+client = http.client.HTTPConnection(os.environ["http_proxy"][7:])
+for _ in range(50):
+    client.request("GET", "{loopback_servers[0]}zeros/1")
+    assert client.getresponse().read() == bytes(1)
+"""
+    assert rig.open(allowing("127.0.0.2")).exec(f"python3 - <<'END'{program}END").text == ""
+
+
+def test_a_verifier_that_cannot_reach_its_allowed_host_gives_no_verdict(run_tasks, image):
+    row = {"image": image("test-debian"), "baseline_network_policy": "allowlist: 127.0.0.2:9"}
+    fetch = "curl -fsS http://127.0.0.2:9"
+    rows = [
+        row | {"solution": fetch, "verify": fetch},
+        row | {"id": "u", "solution": fetch, "verify": "false"},
+    ]
+    run = run_tasks("oracle", *rows, env="docker")
+    assert (run.detail("t")["cause"], run.detail("u")["score"]) == ("verifier_failed", 0)
+
+
 @pytest.mark.parametrize(
     ("entries", "address", "reached"),
     [

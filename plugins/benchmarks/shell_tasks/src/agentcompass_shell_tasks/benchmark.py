@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -26,7 +25,7 @@ from agentcompass.api import (
     VerifierFailed,
     download,
     log,
-    upload,
+    mirror,
 )
 from agentcompass_shell_tasks.rows import Scripts, read_tasks
 
@@ -50,13 +49,12 @@ class ScriptBenchmark(Benchmark):
         return Brief(task.instruction)
 
     async def collect(self, task: Task[Scripts], env: Environment) -> Submission:
-        return Submission(await download(env, task.data.artifacts) if task.data.artifacts else {})
+        return await download(env, task.data.artifacts) if task.data.artifacts else Submission()
 
     async def restore(self, task: Task[Scripts], submission: Submission, env: Environment) -> None:
         await _require(env, "the setup script", task.data.setup, VerifierFailed)
-        await _require(env, "clearing the artifacts", _clear(task.data.artifacts), VerifierFailed)
         try:
-            await upload(env, submission.files)
+            await mirror(env, task.data.artifacts, submission)
         except (IsADirectoryError, NotADirectoryError, FileExistsError) as error:
             raise Forfeit(
                 "submission_unreadable", f"a file is in a folder's way: {error}"
@@ -96,17 +94,3 @@ async def _require(
 ) -> None:
     if script and not (result := await _run(env, name, script)).ok:
         raise failure(f"{name} {result.describe()}")
-
-
-def _clear(artifacts: Iterable[str]) -> str:
-    """What the agent deleted must not come back with the setup.
-
-    Absolute paths stay: on `host_process` they are the user's own files.
-    """
-    words = [
-        "./* ./.[!.]* ./..?*" if path == "." else shlex.quote(f"./{path}")
-        for path in artifacts
-        if not path.startswith("/")
-    ]
-    remove = '[ ! -e "$path" ] || rm -rf "$path" || exit'
-    return f"for path in {' '.join(words)}; do {remove}; done" if words else ""

@@ -169,7 +169,9 @@ def _paths(cell: str | list[str]) -> tuple[str, ...]:
     paths = read_list(cell)
     for path in paths:
         if not path.strip("/ ") or ".." in path.split("/") or "\0" in path:
-            raise ValueError(f'has "{path}". Name a file or folder, without "..".')
-        if path.startswith("~") or "*" in path:
-            raise ValueError(f'has "{path}", and no "*" or "~" is expanded. Name its folder.')
+            raise ValueError(f'has "{path}". Name a file or folder below /, without "..".')
+        if path.startswith("~") or set(path) & set("*?$"):
+            raise ValueError(
+                f'has "{path}", and no "*", "?", "$" or "~" is expanded. Name its folder.'
+            )
     return tuple(dict.fromkeys(map(posixpath.normpath, paths)))

@@ -23,7 +23,7 @@ elif python3 -I -S -c 'from __future__ import annotations; import selectors, soc
 then command -v python3; fi
 """
 _START_SECONDS = 60
-_OWN_HOSTS = "localhost,127.0.0.1,::1"
+_OWN_HOSTS = "localhost,127.0.0.1,0.0.0.0,::1"
 
 
 class Network:

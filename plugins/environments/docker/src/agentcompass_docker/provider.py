@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from agentcompass_docker.containers import Containers
 
 _ESCAPES = ("ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO")
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 _SOCKETS = re.compile(r"\.sock(et)?\Z|\A(/|/var|(/var)?/run(/.*)?)\Z")
 
 
@@ -104,7 +105,10 @@ class Docker(Provider):
         ways_out = [name for name in flags.capabilities(self.params.cap_add) if name in _ESCAPES]
         sources = (mount["Source"] for mount in flags.mounts(self.params.mounts))
         ways_out += [source for source in sources if _SOCKETS.search(source)]
-        return [
+        own = [name for name in self.params.env_variables if name.lower() in _PROXY_VARIABLES]
+        listed = any(policy.allowed_hosts for policy in policies.values())
+        warnings = [f"an allowlist replaces the variable {name}" for name in own if listed]
+        return warnings + [
             f"a container that is given {way} can get around its network policy" for way in ways_out
         ]
 

@@ -35,7 +35,7 @@ class Proxy:
         """`context` is the attempt's, whose log gets the refusals."""
         self._policy = policy
         self._context = context
-        self._logged: set[str] = set()
+        self._logged: dict[str, list[Destination]] = {}
 
     async def serve(self, tunnel: Tunnel) -> None:
         try:
@@ -50,6 +50,8 @@ class Proxy:
             writer.write(opening)
             sending = asyncio.create_task(_send(tunnel, writer))
             try:
+                if not greeting:
+                    await _pass_response_head(reader, tunnel)
                 while data := await reader.read(_CHUNK):
                     await tunnel.write(data)
                 tunnel.write_eof()
@@ -109,10 +111,11 @@ class Proxy:
         return _Refused("403 Forbidden", f"{wanted} {reason}")
 
     def _log(self, event: str, wanted: Destination, flag: str) -> None:
-        """Each once, and not without end: the sandbox chooses how many there are."""
-        if (key := f"{flag} {wanted}") not in self._logged and len(self._logged) < MAX_LOGGED:
-            self._logged.add(key)
-            last = {"note": "no more are logged"} if len(self._logged) == MAX_LOGGED else {}
+        """Not without end, as the sandbox chooses how many there are. A refusal is logged once."""
+        logged = self._logged.setdefault(flag, [])
+        if len(logged) < MAX_LOGGED and not (flag == "network_refused" and wanted in logged):
+            logged.append(wanted)
+            last = {"note": "no more are logged"} if len(logged) == MAX_LOGGED else {}
             self._context.run(log.info, event, destination=str(wanted), flag=flag, **last)
 
 
@@ -159,6 +162,21 @@ def _destination(authority: bytes, port: int) -> Destination:
             parsed = Destination.parse(authority.decode())
             return Destination(parsed.host, parsed.port or port)
     raise _Refused("400 Bad Request", "that is no host")
+
+
+async def _pass_response_head(reader: asyncio.StreamReader, tunnel: Tunnel) -> None:
+    """Say that the connection closes. Not every server does, and the client would use it again."""
+    try:
+        while re.match(rb"HTTP/\S+ 1", head := await reader.readuntil(b"\r\n\r\n")):
+            await tunnel.write(head)  # Such as "100 Continue".
+    except asyncio.IncompleteReadError as error:
+        return await tunnel.write(error.partial)
+    except asyncio.LimitOverrunError:
+        return None
+    lines = [
+        line for line in head.split(b"\r\n")[:-2] if not line.lower().startswith(_FOR_THIS_HOP)
+    ]
+    return await tunnel.write(b"\r\n".join([*lines, b"Connection: close", b"", b""]))
 
 
 async def _send(tunnel: Tunnel, writer: asyncio.StreamWriter) -> None:

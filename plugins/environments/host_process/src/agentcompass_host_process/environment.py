@@ -31,6 +31,8 @@ _MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
 
 
 class HostEnvironment(Environment):
+    isolated = False
+
     def __init__(self, folder: Path, shell: str, variables: Mapping[str, str], owner: str) -> None:
         self.entrance = f"cd {shlex.quote(str(folder))}"
         self._tags = functools.partial(tags, owner, folder.name)

@@ -86,7 +86,7 @@ class Modal(Provider):
                 )
             if is_name and not _DOMAIN.fullmatch(str(destination.host)):
                 raise Unsupported(
-                    f'modal cannot allow "{destination}": it takes only full domains.'
+                    f'modal cannot allow "{destination}": a name needs a dot, and no "_".'
                 )
             if is_name and not destination.port:
                 warnings.append(
