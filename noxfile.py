@@ -45,7 +45,8 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Those that need Docker or benchmark data skip without it, and say so."""
     install(session, "test")
     session.env["PYTHONDONTWRITEBYTECODE"] = None  # The tests start hundreds of interpreters.
-    session.run("pytest", *(session.posargs or ["--numprocesses=auto", "--maxprocesses=4", "-q"]))
+    # More workers than CI has cores, as many tests wait on a deadline or on the engine.
+    session.run("pytest", *(session.posargs or ["--numprocesses=4", "--dist=worksteal", "-q"]))
 
 
 @nox.session(default=False)
