@@ -33,6 +33,7 @@ from agentcompass.api.events import (
     RunStarted,
 )
 from agentcompass.api.harness import Brief, Harness, Solution
+from agentcompass.api.imports import import_under
 from agentcompass.api.logs import log
 from agentcompass.api.model import (
     Chat,
@@ -139,6 +140,7 @@ __all__ = [
     "download",
     "format_size",
     "hookimpl",
+    "import_under",
     "in_thread",
     "log",
     "mirror",

@@ -102,14 +102,14 @@ async def upload(env: Environment, files: Mapping[str, File]) -> None:
 
 
 async def _upload_packed(env: Environment, files: Mapping[str, File]) -> bool:
+    if not (await env.exec("command -v tar && command -v rm && [ -w . ]")).ok:
+        return False
     buffer, name = io.BytesIO(), env.resolve(f".agentcompass-{secrets.token_hex(4)}.tar")
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for path, file in files.items():
             entry = tarfile.TarInfo(env.resolve(path).lstrip("/"))
             entry.size, entry.mode = len(file.data), file.mode
             archive.addfile(entry, io.BytesIO(file.data))
-    if not (await env.exec("command -v tar && command -v rm && [ -w . ]")).ok:
-        return False
     await env.write(name, buffer.getvalue())
     quoted = shlex.quote(name)
     return (await env.exec(f"tar -xpomf {quoted} -C /; status=$?; rm {quoted}; exit $status")).ok
@@ -124,13 +124,9 @@ async def mirror(env: Environment, paths: Iterable[str], submission: Submission)
     roots = [posixpath.normpath(path) for path in paths if env.isolated or path[0] != "/"]
     folders, left_out = set(submission.folders), set(submission.left_out)
     tree = await list_tree(env, roots, 10 * MAX_FILES)
-    steps = [
-        f"rm -rf -- {shlex.quote(path)}"
-        for path, kind in tree.items()
-        if path not in left_out
-        and path
-        not in (folders if kind == "folder" else () if kind == "other" else submission.files)
-    ]
+    kept = {"folder": folders, "file": submission.files, "program": submission.files, "other": ()}
+    gone = [path for path, kind in tree.items() if path not in left_out and path not in kept[kind]]
+    steps = [f"rm -rf -- {shlex.quote(path)}" for path in gone]
     missing = [path for path in submission.folders if tree.get(path) != "folder"]
     above_a_file = {posixpath.dirname(path) for path in submission.files}
     steps += [f"mkdir -p -- {shlex.quote(path)}" for path in missing if path not in above_a_file]

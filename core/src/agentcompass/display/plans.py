@@ -6,8 +6,6 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from agentcompass.api import some
 from agentcompass.display import words
 from agentcompass.display.terminal import columns
@@ -20,7 +18,7 @@ _Rows = tuple[tuple[str, str], ...]
 def plan_document(run: PlannedRun) -> dict[str, Any]:
     tasks = [{"task_id": job.task.id, "plan": job.plan} for job in run.jobs if job.attempt == 1]
     document = {"request": run.parts.stored_request(), "tasks": tasks, "warnings": run.warnings}
-    return dict(msgspec.json.decode(run.parts.redactor.json(document)))
+    return run.parts.redactor.plain(document)
 
 
 def plan_table(run: PlannedRun) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import pluggy
 
 from agentcompass import registry
@@ -73,7 +72,7 @@ class Components:
         """The request as it may be stored or shown."""
         stored = publishable(self.request)
         del stored["secrets"], stored["unused_model"]
-        return self._masked(stored)
+        return self.redactor.plain(stored)
 
     def chosen_params(self) -> dict[str, dict[str, Any]]:
         """What can change a score and is not at its default, by role or by a recipe's id."""
@@ -85,10 +84,9 @@ class Components:
             "model": request.protocol,
         }
         params = {role: choice.params if choice else Params() for role, choice in choices.items()}
-        return self._masked({r: publishable(p, conditions_only=True) for r, p in params.items()})
-
-    def _masked(self, values: dict[str, Any]) -> dict[str, Any]:
-        return dict(msgspec.json.decode(self.redactor.json(values)))
+        return self.redactor.plain(
+            {r: publishable(p, conditions_only=True) for r, p in params.items()}
+        )
 
     def __iter__(self) -> Iterator[tuple[registry.Entry, Plugin]]:
         """Each plugin, with the entry that it came from."""

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from agentcompass import registry
 from agentcompass.api import Params
 from agentcompass.api.validation import MissingField, fields_of
@@ -66,7 +64,7 @@ def settings(
     shown = []
     for place, values in found.items():
         whole = len(place) == 1 or any(place == (PLUGIN_SECTIONS[k], id) for k, id in ids.items())
-        for path, value in _leaves(place, msgspec.json.decode(redactor.json(publishable(values)))):
+        for path, value in _leaves(place, redactor.plain(publishable(values))):
             if layers.sets(*path):
                 shown.append(Setting(path, value, layers.origin(*path)))
             elif whole:

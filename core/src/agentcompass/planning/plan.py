@@ -32,6 +32,11 @@ class Plan(Sandbox, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     fingerprint: str
 
+    @property
+    def sandboxes(self) -> dict[str, Sandbox]:
+        """Those that the attempt opens, by role."""
+        return {"task": self, "verifier": self.verifier} if self.verifier else {"task": self}
+
 
 class Job(msgspec.Struct, frozen=True):
     """What one attempt is given."""

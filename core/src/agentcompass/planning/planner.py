@@ -92,17 +92,11 @@ def _warnings(parts: Components, jobs: Sequence[Job]) -> list[str]:
     if parts.request.unused_model:
         harness, model = parts.request.harness.id, parts.request.unused_model
         warnings.append(f'{harness} uses no model, so the score says nothing of "{model}"')
-    sources = {
-        source
-        for job in jobs
-        for box in (job.plan, job.plan.verifier)
-        if box
-        for source in _sources(box)
-    }
-    if parts.recipes and "recipe" not in sources:
+    sandboxes = (sandbox for job in jobs for sandbox in job.plan.sandboxes.values())
+    if parts.recipes and not any(map(_is_adapted, sandboxes)):
         warnings.append("the recipes change no sandbox's resources, image or network")
     if parts.request.runtime.keep_environment:
-        count = sum(1 + bool(job.plan.verifier) for job in jobs)
+        count = sum(len(job.plan.sandboxes) for job in jobs)
         warnings.append(
             f"--keep-environment leaves up to {count} sandboxes open, whatever the concurrency and "
             "the provider limit. They hold resources until you run: agentcompass env close --all"
@@ -115,8 +109,9 @@ def _warnings(parts: Components, jobs: Sequence[Job]) -> list[str]:
     return warnings
 
 
-def _sources(sandbox: Sandbox) -> list[str | None]:
-    return [*sandbox.sources.values(), *sandbox.network_sources.values(), sandbox.image_source]
+def _is_adapted(sandbox: Sandbox) -> bool:
+    sources = [*sandbox.sources.values(), *sandbox.network_sources.values(), sandbox.image_source]
+    return "recipe" in sources
 
 
 class _Resolved(NamedTuple):

@@ -125,6 +125,10 @@ class Redactor:
             pass
         return msgspec.json.encode(self._clean(msgspec.to_builtins(value)))
 
+    def plain(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """What `json` would store, as plain data."""
+        return dict(msgspec.json.decode(self.json(values)))
+
     def _clean(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: self._clean(item) for key, item in value.items()}

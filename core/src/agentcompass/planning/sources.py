@@ -50,7 +50,6 @@ _VALUE_FLAGS = {
     "recipe": ("execution", "recipes"),
     **{name: ("runtime", name) for name in _RUNTIME_FLAGS.split()},
 }
-FLAGS = (*_PARAMS_FLAGS, *_PROVIDER_FLAGS, *_VALUE_FLAGS)
 
 Spelling = Callable[[str], str]
 """From a flag's name in snake case to the name that its user knows it by."""

@@ -33,7 +33,7 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
 def conditions_of(run: PlannedRun) -> Conditions:
     plans = [job.plan for job in run.jobs if job.attempt == 1]
     images: dict[Source, dict[str, None]] = {}
-    for sandbox in (box for plan in plans for box in (plan, plan.verifier) if box):
+    for sandbox in (box for plan in plans for box in plan.sandboxes.values()):
         if sandbox.image and sandbox.image_source:
             images.setdefault(sandbox.image_source, {})[sandbox.image] = None
     networks = ((plan.verifier or plan).network | plan.network for plan in plans)

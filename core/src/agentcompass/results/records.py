@@ -36,8 +36,8 @@ def shapes_of(jobs: Iterable[Job]) -> list[Shape]:
     shapes: dict[bytes, Shape] = {}
     counts: collections.Counter[bytes] = collections.Counter()
     for job in jobs:
-        for role, sandbox in (("task", job.plan), ("verifier", job.plan.verifier)):
-            if sandbox and job.attempt == 1:
+        for role, sandbox in job.plan.sandboxes.items():
+            if job.attempt == 1:
                 shape = Shape.of(role, sandbox)
                 shapes[key := msgspec.json.encode(shape)] = shape
                 counts[key] += 1

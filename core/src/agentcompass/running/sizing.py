@@ -47,10 +47,11 @@ def _default(run: PlannedRun) -> int:
 def refuse_the_impossible(run: PlannedRun) -> None:
     """A limit of more cores than the machine has would not be the limit in force."""
     provider = run.parts.provider
-    room = (provider.plugin.host() or Size()).cpus
-    for job in run.jobs if room else ():
-        for sandbox in filter(None, (job.plan, job.plan.verifier)):
-            if (cpus := provider.plugin.footprint(sandbox).cpus or 0) > (room or 0):
+    if not (room := (provider.plugin.host() or Size()).cpus):
+        return
+    for job in run.jobs:
+        for sandbox in job.plan.sandboxes.values():
+            if (cpus := provider.plugin.footprint(sandbox).cpus or 0) > room:
                 raise InputError(
                     f'task "{job.task.id}": its sandbox is planned with {cpus:g} CPUs, and the '
                     f"machine of {provider.id} has {room:g}.",
@@ -87,5 +88,5 @@ def _sizes(run: PlannedRun, name: str) -> Iterator[float]:
     """The larger of each attempt's sandboxes, as they are never open together. 0: no limit."""
     footprint = run.parts.provider.plugin.footprint
     for job in run.jobs:
-        sandboxes = filter(None, (job.plan, job.plan.verifier))
+        sandboxes = job.plan.sandboxes.values()
         yield max(getattr(footprint(sandbox), name) or 0 for sandbox in sandboxes)

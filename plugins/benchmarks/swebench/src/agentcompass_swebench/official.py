@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import os
 import tempfile
 from typing import Any
 
 import msgspec
 
-from agentcompass.api import ExecResult, Grade, VerifierFailed, log, nearest, some
+from agentcompass.api import ExecResult, Grade, VerifierFailed, import_under, log, nearest, some
 from agentcompass_swebench.instances import Instance
 
 
 @functools.cache
 def _harness(module: str) -> Any:
     # On import it would load any .env that it finds into this process.
-    before = os.environ.get("PYTHON_DOTENV_DISABLED")
-    os.environ["PYTHON_DOTENV_DISABLED"] = "1"
-    try:
-        return importlib.import_module(f"swebench.harness.{module}")
-    finally:
-        del os.environ["PYTHON_DOTENV_DISABLED"]
-        if before is not None:
-            os.environ["PYTHON_DOTENV_DISABLED"] = before
+    return import_under(f"swebench.harness.{module}", {"PYTHON_DOTENV_DISABLED": "1"})
 
 
 def check(instance: Instance) -> None:

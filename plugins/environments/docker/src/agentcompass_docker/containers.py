@@ -22,9 +22,7 @@ from agentcompass_docker.environment import DockerEnvironment
 from agentcompass_docker.images import Images
 from agentcompass_docker.params import DockerParams, size_in_bytes, swap_in_bytes
 from agentcompass_docker.shell import Shell
-from agentcompass_sandboxes import MANAGED, labels_of, lease_of
-
-DEFAULT_WORKSPACE = "/workspace"
+from agentcompass_sandboxes import MANAGED, labels_of, lease_of, scripts
 
 _ADVICE = {
     "storage-opt": 'Its storage driver has no per-container quota: drop "storage_opt", or move '
@@ -51,7 +49,7 @@ class Containers:
         api, image = self._engine.api, await self._images.get(sandbox.image)
         own_folder = (image.get("Config") or {}).get("WorkingDir")
         workspace = sandbox.workspace or (own_folder not in ("/", "") and own_folder)
-        workspace = workspace or DEFAULT_WORKSPACE
+        workspace = workspace or scripts.DEFAULT_WORKSPACE
         digest = next(iter(image.get("RepoDigests") or []), image["Id"]).rpartition("@")[2]
         env = self._open[lease.name] = DockerEnvironment(api, lease.name, workspace, digest)
         env.limits_memory = "memory" in sandbox.resources

@@ -54,25 +54,10 @@ class Modal(Provider):
 
     @hookimpl
     def normalize_resources(self, layer: ModalParams | Resources) -> Normalized:
-        fields = _from_needs(layer) if isinstance(layer, Resources) else layer.canonical()
-        notes = {
-            name: "request and limit" if isinstance(value, list) else "a request, not a limit"
-            for name, value in fields.items()
-            if name != "gpu"
-        }
         if isinstance(layer, Resources):
-            floors = {
-                "cpu": (layer.cpus, amounts.MIN_CORES),
-                "memory": (layer.memory, amounts.MIN_MEMORY_MIB << 20),
-            }
-            for name, (amount, floor) in floors.items():
-                if amount and amount.request < floor:
-                    notes[name] += ", rounded up to Modal's least"
-        if not (isinstance(layer, Resources) and layer.disk):
-            return Normalized(fields, notes=notes)
-        warning = "modal cannot set the size of the disk that a task states"
-        disk = {"disk": format_size(math.ceil(layer.disk.limit))}
-        return Normalized(fields, notes=notes, warnings=[warning], not_applied=disk)
+            return _from_needs(layer)
+        fields = layer.canonical()
+        return Normalized(fields, notes=_notes(fields))
 
     @hookimpl
     def network_policy_check(self, policies: Mapping[str, NetworkPolicy]) -> list[str]:
@@ -110,7 +95,15 @@ class Modal(Provider):
         return await self._fleet.leases("modal")
 
 
-def _from_needs(needs: Resources) -> dict[str, Any]:
+def _notes(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name: "request and limit" if isinstance(value, list) else "a request, not a limit"
+        for name, value in fields.items()
+        if name != "gpu"
+    }
+
+
+def _from_needs(needs: Resources) -> Normalized:
     """A single value would only be a request, so a task's limit becomes a pair."""
     fields: dict[str, Any] = {}
     if needs.cpus:
@@ -121,4 +114,17 @@ def _from_needs(needs: Resources) -> dict[str, Any]:
         fields["memory"] = [max(math.ceil(n / 2**20), amounts.MIN_MEMORY_MIB) for n in pair]
     if needs.gpus and needs.gpus.limit:
         fields["gpu"] = amounts.gpus("gpus", math.ceil(needs.gpus.limit))
-    return fields
+
+    notes = _notes(fields)
+    floors = {
+        "cpu": (needs.cpus, amounts.MIN_CORES),
+        "memory": (needs.memory, amounts.MIN_MEMORY_MIB << 20),
+    }
+    for name, (amount, floor) in floors.items():
+        if amount and amount.request < floor:
+            notes[name] += ", rounded up to Modal's least"
+    if not needs.disk:
+        return Normalized(fields, notes=notes)
+    warning = "modal cannot set the size of the disk that a task states"
+    disk = {"disk": format_size(math.ceil(needs.disk.limit))}
+    return Normalized(fields, notes=notes, warnings=[warning], not_applied=disk)

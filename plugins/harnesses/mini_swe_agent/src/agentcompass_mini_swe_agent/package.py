@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import os
 import tempfile
 from importlib import resources
 from typing import Any
 
-from agentcompass.api import TaskKind
+from agentcompass.api import TaskKind, import_under
 
 _CONFIGS = {"repository": "benchmarks/swebench.yaml", "terminal": "mini.yaml"}
 
@@ -19,14 +17,7 @@ def load() -> None:
     """Left alone, the import prints a banner, makes a folder at home and loads a .env from it."""
     with tempfile.TemporaryDirectory() as empty:
         quiet = {"MSWEA_SILENT_STARTUP": "1", "MSWEA_GLOBAL_CONFIG_DIR": empty}
-        before = {name: os.environ[name] for name in quiet if name in os.environ}
-        os.environ.update(quiet)
-        try:
-            importlib.import_module("minisweagent.agents.default")
-        finally:
-            for name in quiet:
-                del os.environ[name]
-            os.environ.update(before)
+        import_under("minisweagent.agents.default", quiet)
 
 
 @functools.cache

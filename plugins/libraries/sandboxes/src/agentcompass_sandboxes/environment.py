@@ -26,7 +26,6 @@ from agentcompass_sandboxes import jobs, scripts
 from agentcompass_sandboxes.link import MAX_LINE, Link, patiently
 from agentcompass_sandboxes.scripts import quote
 
-DEFAULT_WORKSPACE = "/workspace"
 _CHUNK = 2 * 2**20
 _MAX_INLINE_FILE = 8000
 _TRANSFER_SECONDS = 600
@@ -72,7 +71,7 @@ class RemoteEnvironment(Environment):
         settings = {
             "programs": jobs.PROGRAMS,
             "wanted": workspace or "",
-            "default": DEFAULT_WORKSPACE,
+            "default": scripts.DEFAULT_WORKSPACE,
             "scratch": f".agentcompass-{secrets.token_hex(4)}",
         }
         code = b"".join(b"ac_%b=%b\n" % (k.encode(), quote(v)) for k, v in settings.items())

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from agentcompass.api import Command
 
+DEFAULT_WORKSPACE = "/workspace"
 MARKER = "AGENTCOMPASS_COMMAND"
 _MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
 _UNSAFE_FOR_PRINTF = re.compile(rb"[^\n -~]|['%\\]|\A-")
