@@ -58,6 +58,14 @@ def live(session: nox.Session, provider: str) -> None:
 
 
 @nox.session(default=False)
+def faults(session: nox.Session) -> None:
+    """Run the fault test at length: 1,000 attempts and 50 kills on each provider."""
+    install(session, "test")
+    session.env.update(PYTHONDONTWRITEBYTECODE=None, STORM_ATTEMPTS="1000", STORM_KILLS="50")
+    session.run("pytest", "tests/faults/test_storm.py", "-sq", *session.posargs)
+
+
+@nox.session(default=False)
 def real_model(session: nox.Session) -> None:
     """Run against llama.cpp with a small real model. Needs `llama-server` on the PATH."""
     install(session, "test", "real-model")

@@ -12,6 +12,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from agentcompass.testing import Turn
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -22,6 +24,8 @@ ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "agentcompass"]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
 NOWHERE = "http://127.0.0.1:9"
+FRESH = {"evaluation_environment_mode": "fresh"}
+SUBMIT = Turn(["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"])
 
 
 def need(found, what):

@@ -35,7 +35,7 @@ def test_starter(cloud, harness, score):
 @pytest.mark.parametrize(("fault", "step"), [("quota", "--provider-limit"), ("capacity", "later")])
 def test_a_refusal_is_an_error_with_its_cause_and_the_next_step(cloud, fault, step):
     cloud.create_faults = [fault]
-    (failure,) = evaluate(cloud).failures
+    (failure,) = evaluate(cloud, max_retries=0).failures
     assert (failure.cause, len(cloud.creates)) == ("environment_rejected", 1)
     assert f"({fault})" in failure.error
     assert step in failure.error
@@ -61,7 +61,7 @@ def test_a_rate_limit_is_waited_out_at_the_open_rate(cloud):
 
 def test_a_rate_limit_that_never_lifts_is_an_error(daytona):
     daytona.id, daytona.create_faults = "daytona", ["rate_limit"] * 99
-    (failure,) = evaluate(daytona).failures
+    (failure,) = evaluate(daytona, max_retries=0).failures
     assert (len(daytona.creates), "--env-open-qps" in failure.error) == (8, True)
 
 
@@ -108,7 +108,8 @@ def test_an_expired_sandbox_ends_the_attempt_as_an_error_and_still_closes(cloud)
         return Turn(["true"])
 
     with ScriptedModel(answer) as model:
-        result = evaluate(cloud, harness="mini_swe_agent", model="m", model_base_url=model.url)
+        options = {"model": "m", "model_base_url": model.url, "max_retries": 0}
+        result = evaluate(cloud, harness="mini_swe_agent", **options)
     assert (result.causes, result.flags, len(model.requests)) == ({"environment_lost": 1}, {}, 1)
 
 

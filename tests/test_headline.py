@@ -51,6 +51,15 @@ def headline(cli, data, image):
     return run
 
 
+# It inspects every container of the engine at its end, and other tests remove theirs meanwhile.
+OFFICIAL_RUNNER = """
+import functools, runpy
+from docker.models.containers import ContainerCollection as All
+All.list = functools.partialmethod(All.list, ignore_removed=True)
+runpy.run_module("swebench.harness.run_evaluation", run_name="__main__")
+"""
+
+
 @pytest.fixture
 def official_verdict(data):
     def verdict(run, instance):
@@ -58,7 +67,7 @@ def official_verdict(data):
         row = next(row for row in rows if row["instance_id"] == instance)
         Path("rows.json").write_text(json.dumps([row | {"image": IMAGES[instance]}]))
         run_id = secrets.token_hex(4)
-        runner = [sys.executable, "-m", "swebench.harness.run_evaluation", "--run_id", run_id]
+        runner = [sys.executable, "-c", OFFICIAL_RUNNER, "--run_id", run_id]
         files = [
             "--dataset_name",
             "rows.json",

@@ -97,8 +97,24 @@ def test_a_crash_costs_one_attempt(run_tasks, install, fault):
 def test_a_harness_cannot_turn_a_fault_into_a_score(run_tasks, install):
     body = "try: await model.complete([])\n        except Exception: pass"
     install("acme", HARNESS.format(model=True, body=body), harnesses="acme = acme:Mine")
-    with ScriptedModel(lambda request: Raw(500, {})) as model:
+    with ScriptedModel(lambda request: Raw(400, {})) as model:
         assert run_tasks("acme", {}, model=model).json["causes"] == {"model_unavailable": 1}
+
+
+def test_a_benchmark_cannot_turn_a_lost_sandbox_into_a_score(cli, install):
+    source = """
+import shutil
+from agentcompass.api import Benchmark, Grade, Task
+class Mine(Benchmark):
+    def tasks(self, data_dir):
+        return [Task(id="t", instruction="", data=None)]
+    async def grade(self, task, submission, env):
+        shutil.rmtree(env.workspace)
+        try: await env.exec("true")
+        except Exception: return Grade(0)
+"""
+    install("acme", source, benchmarks="acme = acme:Mine")
+    assert cli("run", "acme", "noop", "--json").json["causes"] == {"environment_lost": 1}
 
 
 def test_the_brief_holds_no_answer(run_tasks, install):

@@ -12,9 +12,7 @@ import pytest
 from agentcompass import launch, run_evaluation
 from agentcompass.running.limits import Gate, Pace
 from agentcompass_host_process import HostProcess
-from tests.fixtures import write_tasks
-
-FRESH = {"evaluation_environment_mode": "fresh"}
+from tests.fixtures import FRESH, write_tasks
 
 
 class Meter:

@@ -7,10 +7,7 @@ import pytest
 from agentcompass import load_run, run_evaluation
 from agentcompass.api import Forfeit, download
 from agentcompass.testing import Rig, ScriptedModel, Turn
-from tests.fixtures import write_tasks
-
-FRESH = {"evaluation_environment_mode": "fresh"}
-SUBMIT = Turn(["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"])
+from tests.fixtures import FRESH, SUBMIT, write_tasks
 
 
 @pytest.fixture(params=["docker", "daytona", "modal"])

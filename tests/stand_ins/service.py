@@ -88,6 +88,7 @@ class StandIn:
         self.networked = False
         """Whether sandboxes are on the engine's bridge, where a policy's ranges are enforced."""
         self.most_running = 0
+        self.tmpfs = None
 
     @property
     def running(self):
@@ -113,6 +114,7 @@ class StandIn:
             network_mode="bridge" if self.networked else "none",
             mem_limit=memory_mib and f"{memory_mib}m",
             memswap_limit=memory_mib and f"{memory_mib}m",
+            tmpfs=self.tmpfs,
             detach=True,
         )
         self.machines[id] = Machine(id, name, labels, container)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
         async_run_evaluation,
         launch,
         load_run,
+        recover,
+        regrade,
         run_evaluation,
         summary,
     )
@@ -24,6 +26,8 @@ __all__ = [
     "async_run_evaluation",
     "launch",
     "load_run",
+    "recover",
+    "regrade",
     "run_evaluation",
     "summary",
 ]

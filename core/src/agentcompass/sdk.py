@@ -6,20 +6,23 @@ import asyncio
 import concurrent.futures
 import re
 import threading
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from agentcompass.api import InputError, in_thread, nearest
 from agentcompass.display.progress import progress_display
 from agentcompass.display.terminal import say
-from agentcompass.planning.config import build_request, build_runtime
+from agentcompass.planning.config import build_runtime
 from agentcompass.planning.launch import build_launch
 from agentcompass.planning.planner import plan_run
 from agentcompass.planning.request import LogLevel
 from agentcompass.results.reader import Run, find_run
 from agentcompass.results.summary import Summary, summarize
 from agentcompass.running.batch import Batch
+from agentcompass.running.entrance import prepare
+from agentcompass.running.sequels import recovery, regrading, stored_run
+from agentcompass.running.targets import Target, targets_of
 
 T = TypeVar("T")
 _Params = Mapping[str, Any] | str | None
@@ -37,20 +40,28 @@ class SharedOptions(TypedDict, total=False):
     data_dir: str | Path | None
     run_name: str | None
     run_id: str | None
+    reuse: bool | str | Path | None
+    timeout_seconds: float | None
     progress: Literal["auto", "plain", "none"] | None
     log_level: LogLevel | None
     file_log_level: LogLevel | None
 
 
-class Options(SharedOptions, total=False):
+class RegradeOptions(SharedOptions, total=False):
+    """The flags of `regrade`, in snake case."""
+
+    environment_params: _Params
+    benchmark_params: _Params
+    execution_params: _Params
+    max_retries: int | None
+
+
+class Options(RegradeOptions, total=False):
     """The flags of `run`, in snake case."""
 
     environment: str | None
-    environment_params: _Params
-    benchmark_params: _Params
     harness_params: _Params
     model_params: _Params
-    execution_params: _Params
     recipe: str | Sequence[str] | None
     recipe_params: _Params
     model_base_url: str | None
@@ -61,27 +72,43 @@ class Options(SharedOptions, total=False):
 
 
 def run_evaluation(
-    benchmark: str, harness: str, model: str | None = None, **options: Unpack[Options]
+    benchmark: str | None = None,
+    harness: str | None = None,
+    model: str | None = None,
+    **options: Unpack[Options],
 ) -> Summary:
     """Do what `agentcompass run` does. It also works where a loop is running, as in a notebook.
 
     Bad input raises `agentcompass.api.InputError`. Attempts that end in an error do not raise:
-    look at `errors` in the result.
+    look at `errors` and `stopped` in the result. `reuse` alone continues a stored run.
     """
     return _wait_for(async_run_evaluation(benchmark, harness, model, **options))
 
 
 async def async_run_evaluation(
-    benchmark: str, harness: str, model: str | None = None, **options: Unpack[Options]
+    benchmark: str | None = None,
+    harness: str | None = None,
+    model: str | None = None,
+    **options: Unpack[Options],
 ) -> Summary:
     """As `run_evaluation`. Cancelling it closes every sandbox and writes the summary."""
+    flags = _flags(options, Options)
+    return await _execute_one(lambda: prepare(benchmark, harness, say, model=model, **flags))
 
-    def plan() -> Batch:
-        request = build_request(benchmark, harness, model=model, **_flags(options, Options))
-        return Batch([plan_run(request, say)])
 
-    (result,) = await _execute(await in_thread(plan))
-    return result
+def regrade(run: str | Path, **options: Unpack[RegradeOptions]) -> Summary:
+    """Do what `agentcompass regrade` does."""
+    flags = _flags(options, RegradeOptions)
+    return _wait_for(_execute_one(lambda: regrading(stored_run(str(run), flags), say, **flags)))
+
+
+def recover(
+    run: str | Path, cause: str | Sequence[str] = (), **options: Unpack[Options]
+) -> Summary:
+    """Do what `agentcompass recover` does."""
+    flags, causes = _flags(options, Options), [cause] if isinstance(cause, str) else cause
+    stored = stored_run(str(run), flags)
+    return _wait_for(_execute_one(lambda: recovery(stored, say, causes, **flags)))
 
 
 def launch(
@@ -96,7 +123,7 @@ async def async_launch(
 ) -> dict[str, Summary]:
     requests, concurrency = await in_thread(build_launch, file, **_flags(options, SharedOptions))
     runs = [await in_thread(plan_run, request, say, name) for name, request in requests.items()]
-    return dict(zip(requests, await _execute(Batch(runs, concurrency)), strict=True))
+    return dict(zip(requests, await _execute(Batch(targets_of(runs), concurrency)), strict=True))
 
 
 def load_run(run: str | Path, *, results_dir: str | Path | None = None) -> Run:
@@ -124,6 +151,11 @@ def _flags(options: Mapping[str, Any], known: type) -> dict[str, Any]:
         if value is not None:
             flags[name.replace("environment", "env")] = value
     return flags
+
+
+async def _execute_one(plan: Callable[[], Target]) -> Summary:
+    (result,) = await _execute(Batch([await in_thread(plan)]))
+    return result
 
 
 async def _execute(batch: Batch) -> list[Summary]:

@@ -1,6 +1,7 @@
 """All that a plugin imports. The modules below this one are private."""
 
 from agentcompass.api.benchmark import Benchmark, BenchmarkParams, Grade, Submitted
+from agentcompass.api.clock import excuse, off_the_clock
 from agentcompass.api.documents import parse_document, read_text
 from agentcompass.api.environment import MAX_FILE, Command, Environment, ExecResult
 from agentcompass.api.errors import (
@@ -15,6 +16,7 @@ from agentcompass.api.errors import (
     ImageUnavailable,
     InputError,
     LimitReached,
+    ModelBusy,
     ModelUnavailable,
     ProviderBusy,
     SetupFailed,
@@ -43,6 +45,7 @@ from agentcompass.api.model import (
     ModelParams,
     Price,
     Reply,
+    Tariff,
     Tokens,
     Tool,
     ToolCall,
@@ -66,6 +69,7 @@ from agentcompass.api.task import Amount, Needs, Resources, Task, TaskKind
 from agentcompass.api.threads import in_thread, uninterrupted
 from agentcompass.api.transfer import download, mirror, upload
 from agentcompass.api.validation import validate
+from agentcompass.api.watchdog import Watchdog
 
 __all__ = [
     "INCIDENTAL",
@@ -105,6 +109,7 @@ __all__ = [
     "LimitReached",
     "Message",
     "Model",
+    "ModelBusy",
     "ModelParams",
     "ModelUnavailable",
     "Needs",
@@ -129,6 +134,7 @@ __all__ = [
     "Solution",
     "Submission",
     "Submitted",
+    "Tariff",
     "Task",
     "TaskKind",
     "Tokens",
@@ -137,7 +143,9 @@ __all__ = [
     "Unsupported",
     "VerifierFailed",
     "VerifierTimeout",
+    "Watchdog",
     "download",
+    "excuse",
     "format_size",
     "hookimpl",
     "import_under",
@@ -145,6 +153,7 @@ __all__ = [
     "log",
     "mirror",
     "nearest",
+    "off_the_clock",
     "parse_document",
     "parse_size",
     "policies_in",

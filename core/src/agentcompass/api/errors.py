@@ -1,9 +1,14 @@
 """Errors, typed by who is at fault: the user, the infrastructure or the agent."""
 
+from __future__ import annotations
+
 import difflib
 import random
 from collections.abc import Iterable
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+if TYPE_CHECKING:
+    from agentcompass.api.model import Tokens
 
 Limit = Literal["agent_timeout", "step_limit", "cost_limit", "context_limit"]
 
@@ -38,9 +43,23 @@ class Unsupported(InputError):
 
 
 class AttemptError(AgentCompassError):
-    """The work could not be judged: the attempt ends as an `error` with this class's cause."""
+    """The work could not be judged: the attempt ends as an `error` with this class's cause.
+
+    `may_pass` says whether the same try could succeed later, and so is worth repeating. Each class
+    has a default. `universal` marks a fault that every task would meet, such as a refused key. It
+    stops the run.
+    """
 
     cause: ClassVar[str]
+    may_pass: bool = False
+    universal: bool = False
+
+    def __init__(
+        self, *message: object, may_pass: bool | None = None, universal: bool = False
+    ) -> None:
+        super().__init__(*message)
+        self.may_pass = self.may_pass if may_pass is None else may_pass
+        self.universal = universal
 
 
 class ImageUnavailable(AttemptError):
@@ -57,18 +76,22 @@ class ProviderBusy(EnvironmentRejected):
     From `env_open`, core repeats the call with the same lease, at the pace of `--env-open-qps`.
     """
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
+    may_pass = True
+
+    def __init__(
+        self, message: str, retry_after: float | None = None, *, universal: bool = False
+    ) -> None:
+        super().__init__(message, universal=universal)
         self.retry_after = retry_after
 
     def pause(self, tries: int) -> float:
-        """Seconds to wait after so many failed tries. Jitter keeps attempts from marching."""
-        backoff = min(2.0 ** (tries - 2), 30) * random.uniform(1, 1.5)
-        return backoff if self.retry_after is None else min(max(self.retry_after, 0), 300)
+        """Seconds to wait after so many failed tries."""
+        return backoff(tries) if self.retry_after is None else min(max(self.retry_after, 0), 300)
 
 
 class EnvironmentLost(AttemptError):
     cause = "environment_lost"
+    may_pass = True
 
 
 class DiedOfMemory(EnvironmentLost):
@@ -77,10 +100,32 @@ class DiedOfMemory(EnvironmentLost):
 
 class SetupFailed(AttemptError):
     cause = "setup_failed"
+    may_pass = True
 
 
 class ModelUnavailable(AttemptError):
+    """From `Model.complete`, core repeats the call a few times if it `may_pass`."""
+
     cause = "model_unavailable"
+
+    tokens: Tokens | None = None
+    """What the failed call used, if the endpoint says. It counts against the budgets."""
+
+
+class ModelBusy(ModelUnavailable):
+    """The endpoint takes no calls just now. All its callers ease off, and then try again.
+
+    `rate_limit` shows that the endpoint is there and working, so it is waited for in any case.
+    """
+
+    may_pass = True
+
+    def __init__(
+        self, message: str, retry_after: float | None = None, *, rate_limit: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.rate_limit = rate_limit
 
 
 class HarnessCrashed(AttemptError):
@@ -89,10 +134,12 @@ class HarnessCrashed(AttemptError):
 
 class VerifierTimeout(AttemptError):
     cause = "verifier_timeout"
+    may_pass = True
 
 
 class VerifierFailed(AttemptError):
     cause = "verifier_failed"
+    may_pass = True
 
 
 class LimitReached(AgentCompassError):
@@ -117,6 +164,11 @@ class Forfeit(AgentCompassError):
 
     def __str__(self) -> str:
         return self.message
+
+
+def backoff(tries: int, first: float = 0.5) -> float:
+    """Seconds to wait after so many failed tries. Jitter keeps attempts from marching."""
+    return min(first * 2.0 ** min(tries - 1, 20), 30) * random.uniform(1, 1.5)
 
 
 def closest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

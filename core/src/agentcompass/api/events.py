@@ -12,6 +12,9 @@ class Event(msgspec.Struct, frozen=True, tag=True):
 class RunStarted(Event, frozen=True):
     path: str
     attempts: int
+    """Those that are to do."""
+    kept: int = 0
+    """Those that a resumed run has done before."""
 
 
 class PhaseStarted(Event, frozen=True):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Protocol
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 import msgspec
 from msgspec import Meta
 
-from agentcompass.api.params import Params
+from agentcompass.api.params import INCIDENTAL, Params
 from agentcompass.api.plugin import Plugin
 
 
@@ -45,6 +46,10 @@ class Tokens(msgspec.Struct, frozen=True):
     cached_input: int = 0
     reasoning: int = 0
 
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
     def __add__(self, other: Tokens) -> Tokens:
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
         return Tokens(*map(sum, pairs))
@@ -74,12 +79,24 @@ class Price(Params, frozen=True):
         return total / 1e6
 
 
+class Tariff(NamedTuple):
+    of: Callable[[Tokens], float]
+    """The US dollars that one call costs."""
+    source: str
+    """Where the price is from, as the summary should say it."""
+
+
 class ModelParams(Params, frozen=True, kw_only=True):
     """The fields that every model takes. Core applies them."""
 
     price: Annotated[
-        Price | None, Meta(description="What the model costs. Unset: the cost is unknown.")
+        Price | None, Meta(description="What the model costs. Unset: its list price, if known.")
     ] = None
+    retry_seconds: Annotated[
+        float,
+        Meta(ge=0, le=1e8, description="How long a failing endpoint is tried. 0 repeats no call."),
+        INCIDENTAL,
+    ] = 300
 
 
 class Endpoint(msgspec.Struct, frozen=True):
@@ -104,10 +121,15 @@ class Model(Plugin):
         super().__init__(params)
         self.endpoint = endpoint
 
+    def list_price(self, data_dir: Path) -> Tariff | None:
+        """The price where the user gives none. It is asked in the plan, with the cache folder."""
+        return None
+
     @abstractmethod
     async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
         """Make one call.
 
-        Raise `LimitReached("context_limit", ...)` when the conversation does not fit, and
-        `ModelUnavailable` for every other failure.
+        Raise `LimitReached("context_limit", ...)` when the conversation does not fit,
+        `ModelBusy` when the endpoint takes no calls, and `ModelUnavailable` for any other failure.
+        Core does the repeating.
         """

@@ -11,6 +11,8 @@ from agentcompass.cli.env import env
 from agentcompass.cli.launch import launch
 from agentcompass.cli.list import list_
 from agentcompass.cli.plan import plan
+from agentcompass.cli.recover import recover
+from agentcompass.cli.regrade import regrade
 from agentcompass.cli.run import run
 from agentcompass.cli.summary import summary
 from agentcompass.display.terminal import say
@@ -45,5 +47,5 @@ def main() -> None:
     """
 
 
-for _command in (config, env, launch, list_, plan, run, summary):
+for _command in (config, env, launch, list_, plan, recover, regrade, run, summary):
     main.add_command(_command)

@@ -51,7 +51,7 @@ def docs(kind: str, id: str, as_json: bool, markdown: bool) -> None:
 
 
 @config.command("show")
-@request_options(required=False)
+@request_options
 def show_(as_json: bool, **flags: Any) -> None:
     """Show the merged configuration, with each value's origin and secrets masked.
 

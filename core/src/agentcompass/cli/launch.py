@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import click
 
-from agentcompass.cli.options import shared_options
+from agentcompass.cli.options import reuse_option, shared_options
 from agentcompass.display.terminal import say, show, show_json
 
 
 @click.command()
 @click.argument("file")
 @click.option("--dry-run", is_flag=True, help="Plan every request, and open nothing.")
+@reuse_option
 @shared_options
-@click.pass_context
-def launch(ctx: click.Context, /, file: str, dry_run: bool, as_json: bool, **flags: Any) -> None:
+def launch(file: str, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """Start several runs under shared limits.
 
     FILE is YAML, JSON or TOML, with `defaults` and a list of `requests`. None starts unless all
@@ -27,19 +28,22 @@ def launch(ctx: click.Context, /, file: str, dry_run: bool, as_json: bool, **fla
     from agentcompass.planning.launch import build_launch
     from agentcompass.planning.planner import plan_run
     from agentcompass.running.batch import Batch
+    from agentcompass.running.targets import targets_of
 
     requests, concurrency = build_launch(file, **flags)
     runs = [plan_run(request, say, name) for name, request in requests.items()]
-    batch = Batch(runs, concurrency)
+    batch = Batch(targets_of(runs), concurrency)
+
+    def present() -> None:
+        summaries = dict(zip(requests, batch.summaries, strict=False))
+        if as_json:
+            show_json({"requests": [{"name": n, "summary": s} for n, s in summaries.items()]})
+        elif summaries:
+            show(launch_report(summaries, ["agentcompass", *sys.argv[1:]]))
+
     if dry_run and as_json:
         show_json({"requests": [{"name": run.name, **plan_document(run)} for run in runs]})
     elif dry_run:
         show("\n\n".join([*map(plan_table, runs), "Nothing was opened. To start, drop --dry-run."]))
     else:
-        status = execute(batch)
-        summaries = dict(zip(requests, batch.summaries, strict=False))
-        if as_json:
-            show_json({"requests": [{"name": n, "summary": s} for n, s in summaries.items()]})
-        elif summaries:
-            show(launch_report(summaries))
-        ctx.exit(status)
+        execute(batch, present)

@@ -29,9 +29,21 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def _params(name: str, about: str) -> Callable[[F], F]:
+def params_option(name: str, about: str) -> Callable[[F], F]:
     return click.option(f"--{name}-params", multiple=True, metavar="JSON|@FILE", help=about)
 
+
+reuse_option = click.option(
+    "--reuse",
+    is_flag=False,
+    flag_value="",
+    metavar="[RUN]",
+    callback=lambda _context, _option, run: run == "" or run,
+    help="Continue this run, or the latest one under these conditions.",
+)
+retries_option = click.option(
+    "--max-retries", type=int, metavar="N", help="For errors that may pass.  [default: 2]"
+)
 
 shared_options = _together(
     click.option("--task-concurrency", type=int, metavar="N", help="Attempts in flight."),
@@ -42,6 +54,7 @@ shared_options = _together(
         "--env-open-qps", multiple=True, metavar="P=QPS", help="Sandboxes opened each second."
     ),
     click.option("--keep-environment", is_flag=True, default=None, help="Leave sandboxes open."),
+    click.option("--timeout-seconds", type=float, metavar="S", help="Stop then, ready to resume."),
     config_option,
     results_dir_option,
     click.option("--data-dir", metavar="DIR", help="The cache of data sets."),
@@ -53,26 +66,28 @@ shared_options = _together(
     json_option,
 )
 
+condition_options = _together(
+    click.option("--env", metavar="ID", help="The provider.  [default: host_process]"),
+    params_option("env", "The provider's fields, such as limits."),
+    params_option("benchmark", "The benchmark's fields, such as sample_ids."),
+    params_option("harness", "The harness's fields."),
+    params_option("model", "The model's fields, such as temperature."),
+    params_option("execution", "Deadlines and budgets."),
+    click.option("--recipe", multiple=True, metavar="ID", help="Adapt the tasks' needs."),
+    params_option("recipe", "The recipes' fields, each below its id."),
+    click.option("--model-base-url", metavar="URL", help="Or set MODEL_BASE_URL."),
+    click.option("--model-api-key", metavar="KEY", help="Better: set MODEL_API_KEY."),
+    click.option("--model-api-protocol", metavar="ID", help="See: agentcompass list model"),
+    click.option("--k", type=int, metavar="N", help="Attempts at each task.  [default: 1]"),
+    click.option(
+        "--attempt-strategy", type=click.Choice(["avg", "pass"]), help="The mean, or pass@k."
+    ),
+    retries_option,
+)
 
-def request_options(*, required: bool = True) -> Callable[[F], F]:
-    return _together(
-        click.argument("benchmark", required=required),
-        click.argument("harness", required=required),
-        click.argument("model", required=False),
-        click.option("--env", metavar="ID", help="The provider.  [default: host_process]"),
-        _params("env", "The provider's fields, such as limits."),
-        _params("benchmark", "The benchmark's fields, such as sample_ids."),
-        _params("harness", "The harness's fields."),
-        _params("model", "The model's fields, such as temperature."),
-        _params("execution", "Deadlines."),
-        click.option("--recipe", multiple=True, metavar="ID", help="Adapt the tasks' needs."),
-        _params("recipe", "The recipes' fields, each below its id."),
-        click.option("--model-base-url", metavar="URL", help="Or set MODEL_BASE_URL."),
-        click.option("--model-api-key", metavar="KEY", help="Better: set MODEL_API_KEY."),
-        click.option("--model-api-protocol", metavar="ID", help="See: agentcompass list model"),
-        click.option("--k", type=int, metavar="N", help="Attempts at each task.  [default: 1]"),
-        click.option(
-            "--attempt-strategy", type=click.Choice(["avg", "pass"]), help="The mean, or pass@k."
-        ),
-        shared_options,
-    )
+request_options = _together(
+    *(click.argument(name, required=False) for name in ("benchmark", "harness", "model")),
+    condition_options,
+    reuse_option,
+    shared_options,
+)

@@ -11,17 +11,16 @@ from agentcompass.display.terminal import say, show, show_json
 
 
 @click.command()
-@request_options()
+@request_options
 def plan(as_json: bool, **flags: Any) -> None:
     """Resolve and check every task, and open nothing.
 
     Takes the arguments of `run`, and needs no engine and no key.
     """
     from agentcompass.display.plans import plan_document, plan_table
-    from agentcompass.planning.config import build_request
-    from agentcompass.planning.planner import plan_run
+    from agentcompass.running.entrance import prepare
 
-    run = plan_run(build_request(**flags), say)
+    run = prepare(say=say, **flags).planned
     if as_json:
         show_json(plan_document(run))
     else:

@@ -80,6 +80,7 @@ def _shape(plan: Plan) -> _Rows:
         "Network": words.network(plan.network, plan.network_sources),
         "Verifier": verifier,
         "Deadlines": [words.deadlines(plan.deadlines)],
+        "Budget": list(filter(None, [words.budget(plan.budget)])),
     }
     return tuple(
         ("" if index else label, line)

@@ -38,12 +38,16 @@ class Plain(Silent):
     def __init__(self) -> None:
         self._runs: dict[str, int] = {}
         self._finished = 0
+        self._last_error: str | None = None
 
     def observe(self, event: Event) -> None:
         match event:
             case RunStarted():
                 self._runs[event.run_id] = event.attempts
-                self.say(f"Run {event.run_id}: {event.attempts} to do, saving to {event.path}")
+                kept = f", {event.kept} kept" * bool(event.kept)
+                self.say(
+                    f"Run {event.run_id}: {event.attempts} to do{kept}, saving to {event.path}"
+                )
             case Activity():
                 self.say(one_line(f"{self._name(event)}: {event.text}"))
             case AttemptFinished():
@@ -58,7 +62,9 @@ class Plain(Silent):
         result = "error" if event.score is None else f"scored {event.score:g}"
         marks = ", ".join(filter(None, [event.cause, *event.flags]))
         result += f" ({marks})" * bool(marks) + f" in {event.seconds:.1f} s"
-        return one_line(": ".join(filter(None, [self._name(event), result, event.error])))
+        news = event.error if event.cause and event.error != self._last_error else None
+        self._last_error = event.error or self._last_error
+        return one_line(": ".join(filter(None, [self._name(event), result, news])))
 
 
 class Live(Plain):

@@ -2,47 +2,48 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from agentcompass.api import EnvironmentParams
-from agentcompass.api.validation import fields_of
+from agentcompass.api import some
 from agentcompass.display import words
+from agentcompass.display.next_steps import how_to_go_on, quoted
 from agentcompass.display.terminal import columns, one_line
+from agentcompass.results.differences import provider_options
 from agentcompass.results.reader import Run
-from agentcompass.results.summary import Summary
+from agentcompass.results.summary import Failure, Summary
 
 MAX_LISTED = 5
 MAX_TASK_ROWS = 50
 
 
-def report(summary: Summary, *, just_ran: bool = False) -> str:
+def report(summary: Summary, *, just_ran: bool = False, only_the_stop: bool = False) -> str:
     """Right after a run, leave out the warnings and the tasks: its progress showed them."""
     run = Run(Path(summary.path))
-    blocks = [columns([*_conditions(summary), *_results(summary)])]
+    going_on = "\n".join(how_to_go_on(run, summary))
+    if only_the_stop:
+        return going_on if summary.stopped else ""
+    blocks = [columns([*conditions_rows(summary), *results_rows(summary)])]
     if not just_ran and 0 < summary.attempts - summary.unfinished <= MAX_TASK_ROWS:
         blocks.insert(0, _attempts(run))
-    if summary.failures:
-        blocks.append(_failures(summary))
+    blocks.append(_failures(summary))
     if just_ran and summary.kept:
         blocks.append(_kept([summary]))
     shown = run.info.warnings if just_ran else []
-    if warnings := [f"Warning: {text}" for text in summary.warnings if text not in shown]:
-        blocks.append("\n".join(warnings))
-    if summary.failures:
-        first = summary.failures[0]
-        logs = _quoted(run.folder(first.task_id, first.attempt) / "logs")
+    blocks.append("\n".join(f"Warning: {text}" for text in summary.warnings if text not in shown))
+    blocks.append(going_on)
+    if first := next((failure for failure in _unexplained(summary)), None):
+        logs = quoted(run.folder(first.task_id, first.attempt) / "logs")
         blocks.append(f"Next: tail -n 20 {logs}/*.log")
-    elif just_ran:
-        blocks.append(f"Next: agentcompass summary {_quoted(run.path)}")
-    else:
-        blocks.append(f"Each attempt's logs and trajectory are in {_quoted(run.path / 'tasks')}")
-    return "\n\n".join(blocks)
+    elif not just_ran:
+        blocks.append(f"Each attempt's logs and trajectory are in {quoted(run.path / 'tasks')}")
+    elif not summary.stopped:
+        blocks.append(f"Next: agentcompass summary {quoted(run.path)}")
+    return "\n\n".join(filter(None, blocks))
 
 
-def launch_report(summaries: Mapping[str, Summary]) -> str:
+def launch_report(summaries: Mapping[str, Summary], command: Sequence[str]) -> str:
     """The conditions that the requests share, those that each has alone, and a row for each."""
     rows = [("REQUEST", "SCORE", "95% INTERVAL", "SCORED", "ERRORS", "CAUSES AND FLAGS")]
     for name, summary in summaries.items():
@@ -59,7 +60,7 @@ def launch_report(summaries: Mapping[str, Summary]) -> str:
             )
         )
     conditions = {
-        name: [*list(_conditions(summary))[1:], ("Tasks", _tasks(summary))]
+        name: [*list(conditions_rows(summary))[1:], ("Tasks", _tasks(summary))]
         for name, summary in summaries.items()
     }
     shared = [
@@ -74,10 +75,22 @@ def launch_report(summaries: Mapping[str, Summary]) -> str:
     ]
     first = min(summaries.values(), key=lambda summary: summary.complete)
     kept = [summary for summary in summaries.values() if summary.kept]
-    hint = f"Next: agentcompass summary {_quoted(Path(first.path))}"
-    return "\n\n".join(
-        filter(None, [columns(differing), columns(rows), _kept(kept) if kept else "", hint])
-    )
+    hint = f"Next: agentcompass summary {quoted(Path(first.path))}"
+    blocks = [columns(differing), columns(rows), _kept(kept) if kept else ""]
+    return "\n\n".join(filter(None, [*blocks, _launch_stops(summaries, command), hint]))
+
+
+def _launch_stops(summaries: Mapping[str, Summary], command: Sequence[str]) -> str:
+    names: dict[str, list[str]] = {}
+    for name, summary in summaries.items():
+        if summary.stopped:
+            names.setdefault(summary.stopped.message, []).append(name)
+    lines = [f"Stopped {some(stopped)}: {message}" for message, stopped in names.items()]
+    name, summary = next(iter(summaries.items()))
+    reuse = ["--reuse", summary.run_id.removesuffix(f"-{name}")]
+    if not all(summary.complete for summary in summaries.values()):
+        lines.append(f"Resume: {shlex.join([*command, *reuse * (list(command[-2:]) != reuse)])}")
+    return "\n".join(lines)
 
 
 def _kept(summaries: Sequence[Summary]) -> str:
@@ -104,17 +117,15 @@ def _attempts(run: Run) -> str:
     return columns(rows)
 
 
-def _conditions(summary: Summary) -> Iterator[tuple[str, str]]:
+def conditions_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     conditions, params = summary.conditions, summary.conditions.params
-    shown = {name for shape in summary.resource_shapes for name in shape.resources}
-    shown |= fields_of(EnvironmentParams).keys() - {"env_variables"}
-    options = {name: item for name, item in params["provider"].items() if name not in shown}
     yield "Run", summary.run_id
+    yield from _lineage(summary)
     yield "Benchmark", words.plugin(summary.benchmark, params["benchmark"])
     yield "Harness", words.plugin(summary.harness, params["harness"])
     if summary.model:
         yield "Model", words.plugin(summary.model, params["model"])
-    yield "Provider", words.plugin(summary.provider, options)
+    yield "Provider", words.plugin(summary.provider, provider_options(summary))
     if conditions.recipes:
         yield "Recipes", ", ".join(words.plugin(id, params[id]) for id in conditions.recipes)
     for source, names in conditions.images.items():
@@ -130,6 +141,21 @@ def _conditions(summary: Summary) -> Iterator[tuple[str, str]]:
         _one_or_many([", ".join(words.network(policies)) for policies in conditions.networks]),
     )
     yield "Deadlines", _one_or_many([words.deadlines(limits) for limits in conditions.deadlines])
+    if budget := words.budget(conditions.budget):
+        yield "Budget", budget
+
+
+def _lineage(summary: Summary) -> Iterator[tuple[str, str]]:
+    origin = summary.origin
+    if summary.regrade_of:
+        yield "Regrade", f"of {summary.regrade_of}: its rollouts, graded again"
+    if summary.recovery_of:
+        chosen = (
+            f": its tasks with {' or '.join(origin.causes)}" if origin and origin.causes else ""
+        )
+        yield "Recovery", f"of {summary.recovery_of}{chosen}. Do not merge the two scores"
+    for index, change in enumerate(origin.changes if origin else ()):
+        yield "" if index else "Changed", change
 
 
 def _one_or_many(phrases: Sequence[str]) -> str:
@@ -142,7 +168,7 @@ def _tasks(summary: Summary) -> str:
     return tasks + f", {summary.k} attempts each" * (summary.k > 1)
 
 
-def _results(summary: Summary) -> Iterator[tuple[str, str]]:
+def results_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     tasks, (low, high) = _tasks(summary), summary.score_interval
     unfinished = f", {summary.unfinished} unfinished" * bool(summary.unfinished)
     yield "Tasks", f"{tasks}: {summary.scored} scored, {summary.errors} in error{unfinished}"
@@ -158,23 +184,30 @@ def _results(summary: Summary) -> Iterator[tuple[str, str]]:
     for label, counted in (("Causes", summary.causes), ("Flags", summary.flags)):
         if counted:
             yield label, ", ".join(f"{name} {count}" for name, count in counted.items())
+    if summary.retries:
+        yield "Retries", f"{summary.retries}; rollouts started again: {summary.rollouts_restarted}"
     if summary.model:
         tokens, scope = summary.tokens, " in finished attempts" * bool(summary.unfinished)
         used = f"{tokens.input:,} in, {tokens.output:,} out" if tokens else "not all counted"
-        yield "Tokens", f"{used} (calls: {summary.model_calls:,}){scope}"
-        yield "Cost", "unknown" if summary.cost_usd is None else f"${summary.cost_usd:.4f}{scope}"
+        failed = f", and {summary.failed_model_calls:,} failed" * bool(summary.failed_model_calls)
+        yield "Tokens", f"{used} (calls: {summary.model_calls:,}{failed}){scope}"
+        source = f", at {summary.price_source}" * bool(summary.price_source)
+        cost = summary.cost_usd
+        yield "Cost", "unknown" if cost is None else f"${cost:.4f}{scope}{source}"
+
+
+def _unexplained(summary: Summary) -> list[Failure]:
+    """The errors that the run's stop does not already stand for."""
+    stop = summary.stopped.message if summary.stopped else ""
+    return [one for one in summary.failures if one.cause and (one.error or "") not in stop]
 
 
 def _failures(summary: Summary) -> str:
+    failures = _unexplained(summary)
     lines = [
-        one_line(f"  {failure.task_id}: {failure.cause or 'interrupted'}: {failure.error}", 700)
-        for failure in summary.failures[:MAX_LISTED]
+        one_line(f"  {failure.task_id}: {failure.cause}: {failure.error}", 700)
+        for failure in failures[:MAX_LISTED]
     ]
-    if more := summary.failures[MAX_LISTED:]:
+    if more := failures[MAX_LISTED:]:
         lines.append(f"and {len(more)} more, in summary.json")
-    return "\n  ".join(["Errors:", *lines])
-
-
-def _quoted(path: Path) -> str:
-    """For a shell in the current folder."""
-    return shlex.quote(os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))
+    return "\n  ".join(["Errors:", *lines]) if lines else ""

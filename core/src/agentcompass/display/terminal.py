@@ -20,9 +20,9 @@ def one_line(text: str, width: int = 300) -> str:
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
-def show(text: str) -> None:
-    """A result, on stdout."""
-    click.echo(printable(text))
+def show(text: str, *, err: bool = False) -> None:
+    """A result, on stdout unless a JSON document has that."""
+    click.echo(printable(text), err=err)
 
 
 def say(text: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from agentcompass.api import NetworkPolicy, Sandbox
-from agentcompass.planning.plan import Deadlines
+from agentcompass.planning.plan import Budget, Deadlines
 from agentcompass.results.records import Shape
 
 
@@ -48,6 +48,14 @@ def deadlines(limits: Deadlines) -> str:
         f"{phase} {f'{seconds:g} s' if seconds else 'none'}"
         for phase, seconds in msgspec.structs.asdict(limits).items()
     )
+
+
+def budget(limits: Budget) -> str:
+    parts = [
+        limits.cost_usd and f"${limits.cost_usd:g}",
+        limits.tokens and f"{limits.tokens:,} tokens",
+    ]
+    return " and ".join(str(part) for part in parts if part) + " an attempt" * any(parts)
 
 
 def plugin(id: str, params: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pluggy
@@ -19,6 +20,7 @@ from agentcompass.api import (
     Plugin,
     Provider,
     Recipe,
+    Tariff,
 )
 from agentcompass.hookspecs import ProviderHooks
 from agentcompass.planning.request import Choice, RunRequest
@@ -67,6 +69,15 @@ class Components:
     @functools.cached_property
     def redactor(self) -> Redactor:
         return Redactor.of(self.request, (text for _, plugin in self for text in plugin.secrets()))
+
+    @functools.cached_property
+    def tariff(self) -> Tariff | None:
+        if not (self.model and self.request.protocol):
+            return None
+        if price := self.model.params.price:
+            return Tariff(price.of, "the given price")
+        with registry.find("model", self.request.protocol.id).answering_for("finding its price"):
+            return self.model.list_price(Path(self.request.runtime.data_dir).expanduser())
 
     def stored_request(self) -> dict[str, Any]:
         """The request as it may be stored or shown."""

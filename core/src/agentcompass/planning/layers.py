@@ -135,6 +135,11 @@ class Layers:
         return _REFERENCE.sub(replace, value) if isinstance(value, str) else value
 
 
+def literal(text: str) -> str:
+    """What to put in a layer for it to give `text`, with nothing replaced."""
+    return re.sub(r"\$(?=\{[A-Za-z_]\w*\})", "$$", text, flags=re.ASCII)
+
+
 def _descend(value: Any, path: Sequence[str]) -> tuple[int, Any]:
     """Follow `path` as far as it leads: how far that was, and what is there."""
     for depth, key in enumerate(path):

@@ -21,10 +21,18 @@ class Deadlines(msgspec.Struct, frozen=True):
     verification: float
 
 
+class Budget(msgspec.Struct, frozen=True):
+    """None is no limit."""
+
+    cost_usd: float | None = None
+    tokens: int | None = None
+
+
 class Plan(Sandbox, frozen=True, kw_only=True):
     """The task's sandbox, and the rest of the attempt. It holds no secret and no hidden test."""
 
     deadlines: Deadlines
+    budget: Budget = Budget()
     evaluation_environment_mode: VerifierMode
     verifier: Sandbox | None
     """The verifier's own sandbox, when it has a fresh one."""

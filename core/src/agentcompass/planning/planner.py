@@ -15,7 +15,15 @@ from agentcompass.api.logs import logging_to
 from agentcompass.api.validation import fields_of
 from agentcompass.planning.components import Components
 from agentcompass.planning.launch import about_request
-from agentcompass.planning.plan import COLLECT_SECONDS, Deadlines, Job, Plan, conditions, digest
+from agentcompass.planning.plan import (
+    COLLECT_SECONDS,
+    Budget,
+    Deadlines,
+    Job,
+    Plan,
+    conditions,
+    digest,
+)
 from agentcompass.planning.request import RunRequest
 from agentcompass.planning.sandboxes import resolve_sandbox, variables
 from agentcompass.planning.secrets import Redactor
@@ -33,6 +41,11 @@ class PlannedRun(NamedTuple):
     warnings: list[str]
     name: str | None
     """The request's name in a launch."""
+
+    @property
+    def plans(self) -> list[Plan]:
+        """One for each task."""
+        return [job.plan for job in self.jobs if job.attempt == 1]
 
 
 def plan_run(
@@ -101,6 +114,12 @@ def _warnings(parts: Components, jobs: Sequence[Job]) -> list[str]:
             f"--keep-environment leaves up to {count} sandboxes open, whatever the concurrency and "
             "the provider limit. They hold resources until you run: agentcompass env close --all"
         )
+    for name in ("attempt_cost_usd", "run_cost_usd"):
+        if getattr(parts.request.execution, name) and parts.model and not parts.tariff:
+            warnings.append(
+                f'"{name}" cannot be enforced, as the model\'s price is unknown; "price" in '
+                "--model-params sets it"
+            )
     if parts.model and not parts.provider.plugin.isolated:
         warnings.append(
             f"{parts.provider.id} runs the model's commands on this machine, with your files and "
@@ -127,12 +146,17 @@ class _Planner:
         self._resolved: dict[bytes, _Resolved] = {}
         params = parts.chosen_params()
         self._options = params["provider"]
-        self._shared = [
+        self._shared: list[object] = [
             [request.benchmark.id, params["benchmark"]],
             [request.harness.id, params["harness"]],
             request.model and request.protocol and [request.model.id, request.protocol.id],
             params["model"],
         ]
+        execution = request.execution
+        self._budget = Budget()
+        if parts.model and (execution.attempt_cost_usd or execution.attempt_tokens):
+            self._budget = Budget(execution.attempt_cost_usd, execution.attempt_tokens)
+            self._shared.append(self._budget)
 
     def job(self, task: Task[Any]) -> Job:
         parts, deadlines = self._parts, self._deadlines(task)
@@ -164,6 +188,7 @@ class _Planner:
         plan = Plan(
             **msgspec.structs.asdict(sandbox),
             deadlines=deadlines,
+            budget=self._budget,
             evaluation_environment_mode=mode,
             verifier=verifier,
             regradable=verifier is not None,
@@ -212,7 +237,7 @@ class _Planner:
                 hint='Give it a "solution", or leave it out with "sample_ids".',
             )
         with registry.find("harness", id).answering_for("planning"):
-            return parts.harness.check(task.kind, bool(parts.model and parts.model.params.price))
+            return parts.harness.check(task.kind, parts.tariff is not None)
 
     def _deadlines(self, task: Task[Any]) -> Deadlines:
         user = self._parts.request.execution

@@ -14,6 +14,8 @@ from agentcompass.api import INCIDENTAL, SECRET, FieldError, Params
 
 LogLevel = Literal["debug", "info", "warning", "error"]
 _Seconds = Annotated[float, Meta(gt=0, le=1e8)] | None
+_Dollars = Annotated[float, Meta(gt=0, le=1e12)] | None
+_Count = Annotated[int, Meta(ge=1)] | None
 _Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 _FOLDER_NAME = re.compile(r"\w[\w.+=@,-]*")
 
@@ -55,6 +57,13 @@ class Runtime(Params, frozen=True, kw_only=True):
     run_id: Annotated[
         str | None, Meta(description="The run's own folder. Unset: the time and a random suffix.")
     ] = None
+    reuse: Annotated[
+        bool | _Text,
+        Meta(description="Continue this run, by id or folder. `true`: the latest that matches."),
+    ] = False
+    timeout_seconds: Annotated[
+        _Seconds, Meta(description="Stop after so long, ready to resume. Unset: never.")
+    ] = None
     progress: Annotated[
         Literal["auto", "plain", "none"],
         Meta(description="`auto` is a live display on a terminal and plain lines elsewhere."),
@@ -62,7 +71,9 @@ class Runtime(Params, frozen=True, kw_only=True):
     log_level: Annotated[LogLevel, Meta(description="The least that stderr shows.")] = "warning"
     file_log_level: Annotated[LogLevel, Meta(description="The least that logs keep.")] = "info"
 
-    foreign_fields = dict.fromkeys(("task_concurrency", "attempts"), 'It goes below "execution".')
+    foreign_fields = dict.fromkeys(
+        ("task_concurrency", "attempts", "max_retries"), 'It goes below "execution".'
+    )
 
     def __post_init__(self) -> None:
         check_folder_name("run_name", self.run_name)
@@ -78,13 +89,16 @@ class Attempts(Params, frozen=True, kw_only=True):
 
 
 class Execution(Params, frozen=True, kw_only=True):
-    """How attempts are scheduled and how long they may take."""
+    """How attempts are scheduled and repeated, and what they may take."""
 
     task_concurrency: Annotated[
-        Annotated[int, Meta(ge=1)] | None,
+        _Count,
         Meta(description="Attempts in flight. Unset: what a local machine holds, or 8 in a cloud."),
     ] = None
     attempts: Annotated[Attempts, Meta(description="How often to try a task.")] = Attempts()
+    max_retries: Annotated[
+        int, Meta(ge=0, le=100, description="How often an error that may pass is tried again.")
+    ] = 2
     recipes: Annotated[list[str], Meta(description="The recipes to apply, in order.")] = []
     setup_timeout_seconds: Annotated[
         _Seconds, Meta(description="The deadline of a task's setup. Unset: 1800.")
@@ -98,9 +112,22 @@ class Execution(Params, frozen=True, kw_only=True):
     timeout_multiplier: Annotated[
         float, Meta(gt=0, le=1e4, description="A factor on all three deadlines.")
     ] = 1.0
+    attempt_cost_usd: Annotated[
+        _Dollars, Meta(description="End a rollout that has cost so much, and grade it.")
+    ] = None
+    attempt_tokens: Annotated[
+        _Count, Meta(description="The same, for input and output tokens together.")
+    ] = None
+    run_cost_usd: Annotated[
+        _Dollars, Meta(description="Stop a run that has cost so much, ready to resume.")
+    ] = None
+    run_tokens: Annotated[
+        _Count, Meta(description="The same, for input and output tokens together.")
+    ] = None
 
     foreign_fields = {
         **dict.fromkeys(("provider_limits", "env_open_qps"), 'It goes below "runtime".'),
+        "timeout_seconds": 'A run takes --timeout-seconds, and a rollout "run_timeout_seconds".',
         **dict.fromkeys(("k", "strategy"), 'It goes below "attempts".'),
     }
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import base64
+import html
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -51,7 +54,9 @@ def _secrets_in_url(text: str) -> list[str]:
     except ValueError:
         return []
     in_query = [value for name, value in parse_qsl(url.query) if _SECRET_NAME.search(name)]
-    return [secret for secret in (login, unquote(login), *in_query) if secret]
+    pair = unquote(f"{url.username}:{url.password or ''}").encode(errors="replace")
+    header = base64.b64encode(pair).decode() if login else ""
+    return [secret for secret in (login, unquote(login), header, *in_query) if secret]
 
 
 def publishable(value: Any, *, conditions_only: bool = False, secret: bool = False) -> Any:
@@ -85,14 +90,23 @@ def publishable(value: Any, *, conditions_only: bool = False, secret: bool = Fal
     return value
 
 
+def _escaped(secret: str) -> Iterator[str]:
+    """As it stands in a URL, in a page, or in JSON that is quoted as text."""
+    in_json = json.dumps(secret)[1:-1]
+    yield from (quote(secret, safe=""), quote(secret), html.escape(secret))
+    yield from (in_json, in_json.replace("/", "\\/"))
+
+
 class Redactor:
     """Masks secrets wherever they turn up, as when a server echoes a key in an error."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        secrets = list(secrets)
         long = {secret.strip() for secret in secrets if len(secret.strip()) >= MIN_SECRET_LENGTH}
         # In lower case too, as a host name is.
-        forms = {form for text in long for form in (text, text.lower(), quote(text, safe=""))}
+        forms = {form for text in long for form in (text, text.lower(), *_escaped(text))}
         self._secrets = sorted(forms, key=len, reverse=True)
+        self._short = {secret.strip() for secret in secrets} - long - {""}
         self._in_json = [msgspec.json.encode(secret)[1:-1] for secret in self._secrets]
 
     @classmethod
@@ -108,6 +122,13 @@ class Redactor:
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
+        return text
+
+    def error(self, text: str) -> str:
+        """For what a server says in a refusal. Here a short secret is masked too, as a word."""
+        text = self.text(text)
+        for secret in self._short:
+            text = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", MASK, text)
         return text
 
     def data(self, data: bytes) -> bytes:

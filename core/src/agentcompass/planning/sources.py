@@ -37,7 +37,8 @@ _PARAMS_FLAGS = {
 }
 _PROVIDER_FLAGS = {"provider_limit": "provider_limits", "env_open_qps": "env_open_qps"}
 _RUNTIME_FLAGS = (
-    "keep_environment results_dir data_dir run_name run_id progress log_level file_log_level"
+    "keep_environment results_dir data_dir run_name run_id reuse timeout_seconds progress "
+    "log_level file_log_level"
 )
 _VALUE_FLAGS = {
     "model": ("model", "id"),
@@ -45,6 +46,7 @@ _VALUE_FLAGS = {
     "model_api_key": ("model", "api_key"),
     "model_api_protocol": ("model", "api_protocol"),
     "task_concurrency": ("execution", "task_concurrency"),
+    "max_retries": ("execution", "max_retries"),
     "k": ("execution", "attempts", "k"),
     "attempt_strategy": ("execution", "attempts", "strategy"),
     "recipe": ("execution", "recipes"),
@@ -59,15 +61,28 @@ def as_flag(name: str) -> str:
     return "MODEL" if name == "model" else "--" + name.replace("_", "-")
 
 
-def standing_layers(config: Iterable[str | Path]) -> Iterator[Layer]:
-    """The user's own config file, those given, and the variables."""
+def standing_layers(config: Iterable[str | Path], stored: Layer | None = None) -> Iterator[Layer]:
+    """The user's own config file, those given, and the variables.
+
+    A `stored` request beats all that was not named for this command. It never holds a key.
+    """
     home = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
-    own = home / "agentcompass" / "config.yaml"
-    for path in [own] * own.is_file() + [Path(path).expanduser() for path in config]:
-        yield checked(Layer(str(path), read_mapping(path)))
-    for name, field in _VARIABLES.items():
-        if value := os.environ.get(name):
-            yield Layer.at(name, ("model", field), value)
+    if (own := home / "agentcompass" / "config.yaml").is_file():
+        yield _file_layer(own)
+    variables = [
+        Layer.at(name, ("model", field), value)
+        for name, field in _VARIABLES.items()
+        if (value := os.environ.get(name))
+    ]
+    if stored:
+        yield from [*variables, stored]
+        variables = [layer for layer in variables if "api_key" in layer.values["model"]]
+    yield from (_file_layer(Path(path).expanduser()) for path in config)
+    yield from variables
+
+
+def _file_layer(path: Path) -> Layer:
+    return checked(Layer(str(path), read_mapping(path)))
 
 
 def flag_layers(flags: Mapping[str, Any], spell: Spelling = as_flag) -> Iterator[Layer]:

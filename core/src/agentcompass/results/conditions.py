@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
 from agentcompass.api import NetworkPolicy
 from agentcompass.api.provider import Source
-from agentcompass.planning.plan import Deadlines, digest
+from agentcompass.planning.plan import Budget, Deadlines, Plan, digest
 from agentcompass.planning.planner import PlannedRun
 
 T = TypeVar("T")
@@ -26,27 +26,36 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     images: dict[Source, list[str]]
     networks: list[dict[str, NetworkPolicy]]
     deadlines: list[Deadlines]
+    budget: Budget = Budget()
+    """Of each attempt."""
     fingerprint: str
     """Of all the plans together."""
 
 
 def conditions_of(run: PlannedRun) -> Conditions:
-    plans = [job.plan for job in run.jobs if job.attempt == 1]
+    return Conditions(
+        tasks_available=run.tasks_available,
+        params=run.parts.chosen_params(),
+        recipes=list(run.parts.recipes),
+        **gathered(run.plans),
+    )
+
+
+def gathered(plans: Sequence[Plan]) -> dict[str, Any]:
+    """The fields of `Conditions` that follow from the plans."""
     images: dict[Source, dict[str, None]] = {}
     for sandbox in (box for plan in plans for box in plan.sandboxes.values()):
         if sandbox.image and sandbox.image_source:
             images.setdefault(sandbox.image_source, {})[sandbox.image] = None
     networks = ((plan.verifier or plan).network | plan.network for plan in plans)
     phases = ("setup", "rollout", "verification")
-    return Conditions(
-        tasks_available=run.tasks_available,
-        params=run.parts.chosen_params(),
-        recipes=list(run.parts.recipes),
-        images={source: list(names) for source, names in images.items()},
-        networks=_distinct({phase: network[phase] for phase in phases} for network in networks),
-        deadlines=_distinct(plan.deadlines for plan in plans),
-        fingerprint=digest(sorted(plan.fingerprint for plan in plans)),
-    )
+    return {
+        "images": {source: list(names) for source, names in images.items()},
+        "networks": _distinct({phase: network[phase] for phase in phases} for network in networks),
+        "deadlines": _distinct(plan.deadlines for plan in plans),
+        "budget": plans[0].budget,
+        "fingerprint": digest(sorted(plan.fingerprint for plan in plans)),
+    }
 
 
 def _distinct(values: Iterable[T]) -> list[T]:

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import glob
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 import msgspec
 
 from agentcompass.api import File, InputError, Submission, Submitted, nearest
 from agentcompass.results.names import folder_names
-from agentcompass.results.records import FORMAT_VERSION, AttemptRecord, RunInfo
+from agentcompass.results.records import FORMAT_VERSION, AttemptRecord, RunInfo, Stop, StoredFile
 
 T = TypeVar("T")
+
+LOCK = ".lock"
+STOP = "stop.json"
+DETAIL = "detail.json"
+PENDING = "pending.json"
+
+
+class Damaged(InputError):
+    def __init__(self, path: Path, reason: object) -> None:
+        super().__init__(f"{path}: is damaged: {reason}.", hint="Restore it from a copy.")
 
 
 class _Versioned(msgspec.Struct):
@@ -23,10 +35,33 @@ class _Versioned(msgspec.Struct):
 
 def _decode(path: Path, schema: type[T]) -> T:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=schema)
+        return msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=schema)
     except (OSError, ValueError, msgspec.DecodeError, RecursionError) as error:
-        reason = getattr(error, "strerror", error)
-        raise InputError(f"{path}: is damaged: {reason}. Restore it from a copy.") from None
+        raise Damaged(path, getattr(error, "strerror", error)) from None
+
+
+def read_record(path: Path, task_id: str, attempt: int) -> AttemptRecord:
+    record = _decode(path, AttemptRecord)
+    # An id that holds a secret is stored masked.
+    if record.attempt != attempt or (record.task_id != task_id and "***" not in record.task_id):
+        raise Damaged(path, f'it is the record of attempt {record.attempt} at "{record.task_id}"')
+    return record
+
+
+def read_submission(folder: Path, record: AttemptRecord) -> Submission:
+    """`folder` is the attempt's."""
+    files = {}
+    for stored in record.submission or ():
+        name, path = PurePosixPath(stored.file), folder / "submission" / stored.file
+        if name.is_absolute() or ".." in name.parts:
+            raise Damaged(folder / DETAIL, f'"{stored.file}" is outside the submission')
+        try:
+            files[stored.path] = file = File(path.read_bytes(), stored.mode)
+        except OSError as error:
+            raise Damaged(path, error.strerror) from None
+        if stored.sha256 and stored != StoredFile.of(stored.path, stored.file, file):
+            raise Damaged(path, "it has changed since it was handed in")
+    return Submission(files, record.submission_folders, record.submission_left_out)
 
 
 class Run:
@@ -42,12 +77,28 @@ class Run:
             )
         self.info = _decode(path / "run_info.json", RunInfo)
         self.damaged: dict[Path, str] = {}
-        """The records that `attempts` had to pass over, and why."""
+        """The records that `attempts` and `submissions` had to pass over, and why."""
         self._names = folder_names(self.info.task_ids)
 
     @property
     def k(self) -> int:
         return int(self.info.request["execution"]["attempts"]["k"])
+
+    @property
+    def live(self) -> bool:
+        """Whether a process is writing the run."""
+        try:
+            with (self.path / LOCK).open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    @property
+    def stop(self) -> Stop | None:
+        with contextlib.suppress(Damaged):
+            return _decode(self.path / STOP, Stop)
+        return None
 
     def folder(self, task_id: str, attempt: int) -> Path:
         return self.path / "tasks" / self._names[task_id] / str(attempt)
@@ -55,26 +106,34 @@ class Run:
     def attempts(self) -> Iterator[AttemptRecord]:
         """The finished attempts, in the order of the tasks, read one at a time."""
         for task_id, attempt in itertools.product(self.info.task_ids, range(1, self.k + 1)):
-            path = self.folder(task_id, attempt) / "detail.json"
+            if record := self.attempt(task_id, attempt):
+                yield record
+
+    def attempt(self, task_id: str, attempt: int) -> AttemptRecord | None:
+        """None unless it is finished."""
+        path = self.folder(task_id, attempt) / DETAIL
+        try:
+            return read_record(path, task_id, attempt)
+        except Damaged as damage:
             if path.exists():
-                try:
-                    yield _decode(path, AttemptRecord)
-                except InputError as error:
-                    self.damaged[path] = error.message
+                self.damaged[path] = damage.message
+            return None
+
+    def pending(self, task_id: str, attempt: int) -> AttemptRecord | None:
+        """What an unfinished attempt has saved so far."""
+        with contextlib.suppress(Damaged):
+            return read_record(self.folder(task_id, attempt) / PENDING, task_id, attempt)
+        return None
 
     def submissions(self) -> Iterator[Submitted]:
         """What each attempt handed in. A forfeit handed in nothing; an early error is left out."""
         for record in self.attempts():
             if record.submission is not None or record.status == "scored":
-                folder = self.folder(record.task_id, record.attempt) / "submission"
-                files = {
-                    stored.path: File((folder / stored.file).read_bytes(), stored.mode)
-                    for stored in record.submission or ()
-                }
-                submission = Submission(
-                    files, record.submission_folders, record.submission_left_out
-                )
-                yield Submitted(record.task_id, record.attempt, submission)
+                folder = self.folder(record.task_id, record.attempt)
+                try:
+                    yield Submitted(record.task_id, record.attempt, read_submission(folder, record))
+                except Damaged as damage:
+                    self.damaged[folder / "submission"] = damage.message
 
 
 def find_run(name: str, results_dir: Path) -> Run:

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import collections
+import copy
+import datetime
+import hashlib
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 
-from agentcompass.api import Sandbox, Tokens
+from agentcompass.api import File, Sandbox, Tokens
 from agentcompass.api.provider import Source
 from agentcompass.planning.plan import Job, Plan
 from agentcompass.results.conditions import Conditions
 
 FORMAT_VERSION = 1
+
+Repeat = Literal["rollout", "verification"]
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
 
 
 class Shape(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,16 +41,42 @@ class Shape(msgspec.Struct, frozen=True, kw_only=True):
         return cls(role=role, tasks=1, **{name: getattr(sandbox, name) for name in shared})
 
 
-def shapes_of(jobs: Iterable[Job]) -> list[Shape]:
+def shapes_of(plans: Iterable[Plan]) -> list[Shape]:
+    """`plans` has one for each task."""
     shapes: dict[bytes, Shape] = {}
     counts: collections.Counter[bytes] = collections.Counter()
-    for job in jobs:
-        for role, sandbox in job.plan.sandboxes.items():
-            if job.attempt == 1:
-                shape = Shape.of(role, sandbox)
-                shapes[key := msgspec.json.encode(shape)] = shape
-                counts[key] += 1
+    for plan in plans:
+        for role, sandbox in plan.sandboxes.items():
+            shape = Shape.of(role, sandbox)
+            shapes[key := msgspec.json.encode(shape)] = shape
+            counts[key] += 1
     return [msgspec.structs.replace(shape, tasks=counts[key]) for key, shape in shapes.items()]
+
+
+class Resumption(msgspec.Struct, frozen=True, kw_only=True):
+    at: str
+    directory: str | None
+    request: dict[str, Any]
+    versions: dict[str, str]
+    machine: dict[str, Any]
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """The run that a regrade or a recovery run comes from."""
+
+    path: str
+    causes: list[str] = []
+    """Those by which a recovery run's tasks were chosen."""
+    changes: list[str] = []
+
+
+class Stop(msgspec.Struct, frozen=True):
+    """`stop.json`: why a run ended before its attempts did."""
+
+    reason: Literal["interrupted", "timeout", "budget", "fault", "storage"]
+    message: str
+    budgets: dict[str, int | float] = {}
+    """Those that are used up, each with what has been spent."""
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,6 +90,20 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str]
     versions: dict[str, str]
     machine: dict[str, Any]
+    directory: str | None = None
+    """Where the request's relative paths start."""
+    task_digests: dict[str, str] = {}
+    """Of each task's content."""
+    price_source: str | None = None
+    resumptions: list[Resumption] = []
+    regrade_of: str | None = None
+    recovery_of: str | None = None
+    origin: Origin | None = None
+
+    @property
+    def latest(self) -> RunInfo | Resumption:
+        """How the run was last started."""
+        return self.resumptions[-1] if self.resumptions else self
 
 
 class PhaseRecord(msgspec.Struct):
@@ -80,6 +129,11 @@ class StoredFile(msgspec.Struct, frozen=True):
     file: str
     """Below `submission/`."""
     mode: int
+    sha256: str | None = None
+
+    @classmethod
+    def of(cls, path: str, name: str, file: File) -> StoredFile:
+        return cls(path, name, file.mode, hashlib.sha256(file.data).hexdigest())
 
 
 class Usage(msgspec.Struct, kw_only=True):
@@ -88,6 +142,9 @@ class Usage(msgspec.Struct, kw_only=True):
     peak_memory_bytes: int | None = None
     cpu_seconds: float | None = None
     model_calls: int = 0
+    failed_model_calls: int = 0
+    excused_seconds: float = 0.0
+    """Of the rollout: spent on failed calls and on backing off, and not charged to the agent."""
     tokens: Tokens | None = Tokens()
     cost_usd: float | None = 0.0
 
@@ -97,6 +154,23 @@ class Usage(msgspec.Struct, kw_only=True):
         self.tokens = self.tokens and tokens and self.tokens + tokens
         unknown = self.cost_usd is None or cost_usd is None
         self.cost_usd = None if unknown else (self.cost_usd or 0.0) + (cost_usd or 0.0)
+
+
+class Retry(msgspec.Struct, frozen=True, kw_only=True):
+    """A try that was repeated. The nth is kept in `tries/<n>/`."""
+
+    cause: str | None
+    error: str | None
+    repeated: Repeat
+    discarded_rollout: bool
+    """Whether the agent had begun, and had to begin again."""
+    usage: Usage
+    """Of that rollout."""
+
+
+class Marks(msgspec.Struct, frozen=True):
+    cause: str | None
+    flags: tuple[str, ...]
 
 
 class AttemptRecord(msgspec.Struct, kw_only=True):
@@ -120,4 +194,98 @@ class AttemptRecord(msgspec.Struct, kw_only=True):
     submission: list[StoredFile] | None = None
     submission_folders: tuple[str, ...] = ()
     submission_left_out: tuple[str, ...] = ()
-    retries: list[dict[str, Any]] = []
+    retries: list[Retry] = []
+    rollout_began: bool = False
+    rollout: Marks | None = None
+    """The cause and the flags as a finished rollout left them, before any verifier's."""
+    rollout_stands: bool = False
+    """The work may itself be why it could not be judged, so the agent gets no other try."""
+
+    def __post_init__(self) -> None:
+        if (self.status == "scored") != (self.score is not None) or not 0 <= (self.score or 0) <= 1:
+            raise ValueError(f'"status" is {self.status}, and "score" is {self.score}')
+
+    @classmethod
+    def blank(cls, job: Job) -> AttemptRecord:
+        return cls(
+            task_id=job.task.id,
+            attempt=job.attempt,
+            category=job.task.category,
+            started_at=now(),
+            plan=job.plan,
+        )
+
+    @property
+    def concluded(self) -> bool:
+        return self.score is not None or self.error is not None
+
+    @property
+    def regradable(self) -> bool:
+        """Whether the stored files are all that a verifier needs."""
+        intact = self.submission is not None and "submission_masked" not in self.flags
+        return self.plan.regradable and intact
+
+    @property
+    def sequel(self) -> Repeat | None:
+        """What a resumed run does with this attempt."""
+        if self.status == "scored":
+            return None
+        return "verification" if self.regradable else None if self.rollout_stands else "rollout"
+
+    @property
+    def usages(self) -> list[Usage]:
+        """All that was paid for, with the rollouts that were discarded."""
+        return [*(retry.usage for retry in self.retries), self.usage]
+
+    @property
+    def errors(self) -> int:
+        """How many of its tries had one."""
+        return sum(bool(retry.cause) for retry in self.retries) + bool(self.cause and self.error)
+
+    def copy(self) -> AttemptRecord:
+        return copy.deepcopy(self)
+
+    def flag(self, flag: str) -> None:
+        if flag not in self.flags:
+            self.flags.append(flag)
+
+    def fail(self, cause: str | None, message: str) -> None:
+        if self.cause:
+            self.flag(self.cause)
+        self.cause, self.error = cause, message
+
+    def interrupt(self) -> None:
+        self.fail(None, "the run was stopped before this attempt finished")
+        self.flag("interrupted")
+
+    def as_retry(self, repeat: Repeat) -> Retry:
+        discarded = repeat == "rollout" and self.rollout_began
+        return Retry(
+            cause=self.cause,
+            error=self.error,
+            repeated=repeat,
+            discarded_rollout=discarded,
+            usage=self.usage if discarded else Usage(),
+        )
+
+    def again(self, repeat: Repeat) -> AttemptRecord:
+        """The record with which the next try starts."""
+        if repeat == "verification":
+            following = self.ungraded()
+        else:
+            same = {
+                name: getattr(self, name) for name in ("task_id", "attempt", "category", "plan")
+            }
+            following = AttemptRecord(started_at=now(), **same)
+            following.environments = [env for env in self.environments if env.kept]
+        following.retries = [*self.retries, self.as_retry(repeat)]
+        return following
+
+    def ungraded(self) -> AttemptRecord:
+        """As it was before its verification."""
+        record, marks = self.copy(), self.rollout or Marks(None, ())
+        record.status, record.score, record.rewards, record.error = "error", None, {}, None
+        record.cause, record.flags = marks.cause, list(marks.flags)
+        record.phases.pop("verification", None)
+        record.environments = [env for env in self.environments if env.kept or env.role == "task"]
+        return record

@@ -12,7 +12,7 @@ import msgspec
 from agentcompass.api import Tokens
 from agentcompass.results.conditions import Conditions
 from agentcompass.results.reader import Run
-from agentcompass.results.records import Shape, Usage
+from agentcompass.results.records import Origin, Shape, Stop, Usage
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -22,6 +22,8 @@ class Failure(msgspec.Struct, frozen=True):
     attempt: int
     cause: str | None
     error: str | None
+    resumable: bool = True
+    """If not, its rollout finished and its work is gone, so `--reuse` leaves it as it is."""
 
 
 class Kept(msgspec.Struct, frozen=True):
@@ -41,6 +43,9 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     harness: str
     model: str | None
     provider: str
+    regrade_of: str | None = None
+    recovery_of: str | None = None
+    origin: Origin | None = None
     resource_shapes: list[Shape]
     conditions: Conditions
     tasks: int
@@ -63,9 +68,17 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """The share of tasks with an attempt that scored 1."""
     causes: dict[str, int]
     flags: dict[str, int]
+    retries: int = 0
+    """The tries that ended in an error or were cut off, and were repeated."""
+    rollouts_restarted: int = 0
+    """Those of them in which the agent had begun, and began again."""
     model_calls: int
+    """Like the next three, of all tries."""
+    failed_model_calls: int = 0
     tokens: Tokens | None
     cost_usd: float | None
+    price_source: str | None = None
+    stopped: Stop | None = None
     failures: list[Failure]
     kept: list[Kept]
     warnings: list[str]
@@ -96,15 +109,23 @@ def summarize(run: Run) -> Summary:
     failures, kept, usage = [], [], Usage()
     causes: collections.Counter[str] = collections.Counter()
     flags: collections.Counter[str] = collections.Counter()
+    retries = restarts = 0
     digests: dict[str, set[str]] = collections.defaultdict(set)
     for record in run.attempts():
         if record.score is None:
-            failures.append(Failure(record.task_id, record.attempt, record.cause, record.error))
+            resumable = record.regradable if run.info.regrade_of else record.sequel is not None
+            failures.append(
+                Failure(record.task_id, record.attempt, record.cause, record.error, resumable)
+            )
         else:
             scores.setdefault(record.task_id, []).append(record.score)
         causes.update([record.cause] if record.cause else [])
         flags.update(record.flags)
-        usage.add(record.usage.model_calls, record.usage.tokens, record.usage.cost_usd)
+        retries += len(record.retries)
+        restarts += sum(retry.discarded_rollout for retry in record.retries)
+        for spent in record.usages:
+            usage.add(spent.model_calls, spent.tokens, spent.cost_usd)
+            usage.failed_model_calls += spent.failed_model_calls
         for env in record.environments:
             if env.kept:
                 kept.append(Kept(record.task_id, record.attempt, env.role, env.name, env.entrance))
@@ -116,6 +137,12 @@ def summarize(run: Run) -> Summary:
         for image, seen in digests.items()
         if len(seen) > 1
     ]
+    changed += dict.fromkeys(
+        f"{name} changed during the run, from {before} to {version}"
+        for resumption in run.info.resumptions
+        for name, version in resumption.versions.items()
+        if (before := run.info.versions.get(name, version)) != version
+    )
     request: dict[str, Any] = run.info.request
     tasks, k, scored = len(run.info.task_ids), run.k, sum(map(len, scores.values()))
     strategy = request["execution"]["attempts"]["strategy"]
@@ -127,6 +154,9 @@ def summarize(run: Run) -> Summary:
         harness=request["harness"]["id"],
         model=request["model"] and request["model"]["id"],
         provider=request["environment"]["id"],
+        regrade_of=run.info.regrade_of,
+        recovery_of=run.info.recovery_of,
+        origin=run.info.origin,
         resource_shapes=run.info.resource_shapes,
         conditions=run.info.conditions,
         tasks=tasks,
@@ -143,9 +173,14 @@ def summarize(run: Run) -> Summary:
         pass_at_k=_aggregate(scores.values(), k, "pass", unscored=0),
         causes=dict(causes.most_common()),
         flags=dict(flags.most_common()),
+        retries=retries,
+        rollouts_restarted=restarts,
         model_calls=usage.model_calls,
+        failed_model_calls=usage.failed_model_calls,
         tokens=usage.tokens,
         cost_usd=usage.cost_usd,
+        price_source=run.info.price_source,
+        stopped=run.stop,
         failures=failures,
         kept=kept,
         warnings=[*run.info.warnings, *changed, *run.damaged.values()],

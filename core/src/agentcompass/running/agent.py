@@ -18,7 +18,7 @@ from agentcompass.api import (
     Tool,
     log,
 )
-from agentcompass.running.trajectory import Trajectory
+from agentcompass.results.trajectory import CommandStep, Journal
 
 T = TypeVar("T")
 
@@ -50,19 +50,21 @@ class Loan:
 class LentEnvironment(Environment):
     """It cannot switch the network."""
 
-    def __init__(self, inner: Environment, loan: Loan, trajectory: Trajectory) -> None:
+    def __init__(self, inner: Environment, loan: Loan, journal: Journal) -> None:
         self.workspace = inner.workspace
         self.isolated = inner.isolated
         self._inner = inner
         self._loan = loan
-        self._trajectory = trajectory
+        self._journal = journal
 
     async def execute(self, command: Command) -> ExecResult:
         async def recorded() -> ExecResult:
-            step, started = self._trajectory.start(command), time.monotonic()
+            step, started = CommandStep(command.script.decode(errors="replace")), time.monotonic()
+            index = self._journal.add(step)
             result = await self._inner.execute(command)
             step.finish(result, time.monotonic() - started)
-            log.info("ran a command", script=step.script[:200], exit_code=result.exit_code)
+            self._journal.replace(index, step)
+            log.info("ran a command", step=index, exit_code=result.exit_code)
             return result
 
         return await self._loan.call(recorded)

@@ -13,23 +13,22 @@ from agentcompass import registry
 from agentcompass.api import Event, InputError
 from agentcompass.hookspecs import ObserverHooks
 from agentcompass.planning.launch import about_request
-from agentcompass.planning.planner import PlannedRun
+from agentcompass.results.records import Stop
 from agentcompass.results.summary import Summary
-from agentcompass.results.writer import StorageError, new_run_paths
 from agentcompass.running import sizing
 from agentcompass.running.coordinator import Console, Observer
 from agentcompass.running.limits import Gate, imposing
 from agentcompass.running.run import ActiveRun
+from agentcompass.running.targets import Target
 
 
 class Batch:
     """`task_concurrency` bounds all the runs together; each may have a lower one."""
 
-    def __init__(self, runs: Sequence[PlannedRun], task_concurrency: int | None = None) -> None:
-        self.runtime = runs[0].parts.request.runtime
-        self._planned = runs
+    def __init__(self, targets: Sequence[Target], task_concurrency: int | None = None) -> None:
+        self.runtime = targets[0].planned.parts.request.runtime
+        self.targets = targets
         self._task_concurrency = task_concurrency
-        self._paths = new_run_paths(self.runtime, [run.name for run in runs])
         self._active: list[ActiveRun] = []
 
     @property
@@ -40,39 +39,50 @@ class Batch:
     async def execute(self, observers: Sequence[Observer], console: Console) -> None:
         """No folder is made until every run is ready. If cancelled, close everything and sum up."""
         async with contextlib.AsyncExitStack() as stack:
-            for planned in self._planned:
-                await _start(planned, stack)
-            shared, allowances = sizing.share_out(self._planned, self._task_concurrency)
-            for planned, path, allowance in zip(
-                self._planned, self._paths, allowances, strict=True
-            ):
-                self._active.append(stack.enter_context(ActiveRun(planned, path, allowance)))
+            for target in self.targets:
+                await _start(target, stack)
+            planned = [target.planned for target in self.targets]
+            shared, allowances = sizing.share_out(planned, self._task_concurrency)
+            for target, allowance in zip(self.targets, allowances, strict=True):
+                self._active.append(stack.enter_context(ActiveRun(target, allowance)))
 
             stack.enter_context(imposing(self.runtime))
             observers, slots = [*observers, *_plugged_in(console)], Gate(shared)
-            coordinators = [run.create_folder(observers, console) for run in self._active]
-            try:
-                async with asyncio.TaskGroup() as group:
-                    for run, coordinator in zip(self._active, coordinators, strict=True):
-                        group.create_task(run.execute(coordinator, slots))
-            except* StorageError as errors:
-                raise _first(errors) from None
+            for run in self._active:
+                run.open_folder(observers, console)
+            if seconds := self.runtime.timeout_seconds:
+                late = Stop("timeout", f"it reached --timeout-seconds {seconds:g}.")
+                stack.callback(
+                    asyncio.get_running_loop().call_later(seconds, self.stop, late).cancel
+                )
+            async with asyncio.TaskGroup() as group:
+                for run in self._active:
+                    group.create_task(run.execute(slots))
+
+    def stop(self, stop: Stop) -> None:
+        for run in self._active:
+            run.brakes.pull(stop, hard=True)
+
+    def abandon(self) -> None:
+        """Sum up without waiting for what still closes. The process must end right after."""
+        self.stop(Stop("interrupted", "it was interrupted."))
+        for run in self._active:
+            run.conclude()
 
 
-async def _start(run: PlannedRun, stack: contextlib.AsyncExitStack) -> None:
+async def _start(target: Target, stack: contextlib.AsyncExitStack) -> None:
+    run = target.planned
     try:
         with about_request(run.name):
             for entry, plugin in run.parts:
+                if target.only_grades and entry.kind in ("model", "harness"):
+                    continue
                 stack.push_async_callback(plugin.stop)
                 with entry.answering_for("starting it"):
                     await plugin.start()
             sizing.refuse_the_impossible(run)
     except InputError as error:
         raise InputError(run.parts.redactor.text(error.message), error.hint) from None
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _plugged_in(console: Console) -> Iterator[Observer]:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from agentcompass.api import Event, Lease, Sandbox, log
-from agentcompass.planning.request import RunRequest
-from agentcompass.results.writer import Folder, RunFolder
+from agentcompass.planning.components import Components
+from agentcompass.results.records import Stop
+from agentcompass.results.run_folder import RunFolder
+from agentcompass.results.writer import Folder, StorageError
+from agentcompass.running.brakes import Brakes
 from agentcompass.running.leases import Owner
 from agentcompass.running.limits import limits_of
+from agentcompass.running.throttle import throttle_of
 
 Observer = Callable[[Event], object]
 Console = Callable[[str], object]
@@ -28,15 +33,19 @@ class Coordinator:
     def __init__(
         self,
         folder: RunFolder,
-        request: RunRequest,
+        parts: Components,
         owner: Owner,
+        brakes: Brakes,
         observers: Sequence[Observer],
         console: Console,
     ) -> None:
         self.folder = folder
         self.run_id = folder.path.name
-        self._runtime = request.runtime
-        self._openings = limits_of(request.environment.id).openings
+        self.brakes = brakes
+        self.throttle = throttle_of(parts.model.endpoint) if parts.model else None
+        self.storage_failed = False
+        self._runtime = parts.request.runtime
+        self._openings = limits_of(parts.provider.id).openings
         self._observers = list(observers)
         self._console = console
         self._owner = owner
@@ -58,6 +67,16 @@ class Coordinator:
                 self._observers.remove(observer)
                 log.warning(f"an observer failed and is dropped: {error!r}", exc_info=True)
 
+    @contextlib.contextmanager
+    def storing(self) -> Iterator[None]:
+        """A write that fails inside stops the run, as nothing that follows could be kept."""
+        try:
+            yield
+        except StorageError as error:
+            if not self.storage_failed:
+                self.storage_failed = True
+                self.brakes.pull(Stop("storage", f"it {error} Make room there."), hard=True)
+
     def write_log(self, entry: Mapping[str, Any], folder: Folder, name: str, label: str) -> None:
         """Write an entry to a log file and to the console, as their levels allow."""
         level = _LEVELS[entry["level"]]
@@ -67,4 +86,5 @@ class Coordinator:
         if level >= _LEVELS[self._runtime.file_log_level]:
             blocks = [entry[key].rstrip("\n") for key in ("output", "exception") if entry.get(key)]
             line = f"{entry['timestamp']} {entry['level']:<7} {describe(entry)}"
-            folder.append(name, "\n".join([line, *blocks, ""]))
+            with self.storing():
+                folder.append(name, "\n".join([line, *blocks, ""]))

@@ -7,6 +7,7 @@ import fcntl
 import hashlib
 import itertools
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -21,6 +22,8 @@ from agentcompass.planning.secrets import Redactor
 from agentcompass.results.writer import Folder, StorageError
 
 T = TypeVar("T")
+
+_NAME = re.compile(r"(agentcompass-[0-9a-f]+)-[0-9]+")
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -50,6 +53,12 @@ def owner_prefix() -> str:
         "agentcompass-"
         + hashlib.sha256(file.read_bytes() + os.fsencode(socket.gethostname())).hexdigest()[:8]
     )
+
+
+def is_well_named(lease: Lease) -> bool:
+    """Labels can be written by anybody, and the name ends up in paths."""
+    match = _NAME.fullmatch(lease.name)
+    return match is not None and match[1] == lease.owner
 
 
 class Owner:

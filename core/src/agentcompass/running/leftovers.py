@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
@@ -16,12 +15,11 @@ from agentcompass.planning.components import BoundProvider
 from agentcompass.planning.config import choice
 from agentcompass.planning.layers import Layer, Layers
 from agentcompass.planning.secrets import MASK, Redactor
-from agentcompass.running.leases import Claim, Owner, owner_prefix
-from agentcompass.running.recorder import guarded
+from agentcompass.running.guard import guarded
+from agentcompass.running.leases import Claim, Owner, is_well_named, owner_prefix
 
 CALL_SECONDS = 300
 _AT_ONCE = 16
-_NAME = re.compile(r"(agentcompass-[0-9a-f]+)-[0-9]+")
 
 State = Literal["kept", "orphaned", "live", "foreign"]
 _UNTOUCHABLE = {
@@ -134,10 +132,8 @@ class Survey:
 
         on_disk, found = {lease.name: lease for lease in leases}, {lease.name for lease in existing}
         for lease in existing:
-            # Labels can be written by anybody, and the name ends up in paths.
-            match = _NAME.fullmatch(lease.name)
             is_news = lease.name in on_disk or lease.name not in self._found
-            if match and match[1] == lease.owner and is_news:
+            if is_well_named(lease) and is_news:
                 self._note(on_disk.get(lease.name, lease), provider, lease.name in on_disk)
         missing = [on_disk[name] for name in dead - found]
         if missing and provider.plugin.location() != claim.location:

@@ -25,6 +25,20 @@ class Gate:
             collections.OrderedDict()
         )
 
+    @property
+    def size(self) -> float:
+        """Its own limit."""
+        return self._limits[0]
+
+    @property
+    def holders(self) -> int:
+        return len(self._holders)
+
+    def resize(self, size: float) -> None:
+        with self._lock:
+            self._limits[0] = size
+            self._admit()
+
     @contextlib.contextmanager
     def limited_to(self, limit: int | None) -> Iterator[None]:
         with self._lock:
@@ -41,8 +55,11 @@ class Gate:
         ticket = asyncio.get_running_loop().create_future()
         try:
             with self._lock:
-                self._waiting[ticket] = None
-                self._admit()
+                if self._waiting or len(self._holders) >= min(self._limits):
+                    self._waiting[ticket] = None
+                else:
+                    self._holders.add(ticket)
+                    ticket.set_result(None)
             await ticket
             yield
         finally:

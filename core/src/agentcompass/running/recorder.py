@@ -1,12 +1,11 @@
-"""Keep the record of one attempt: its phases, its logs and its outcome."""
+"""Keep the record of one attempt: its tries, phases, logs and outcome."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import datetime
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from agentcompass.api import (
@@ -14,89 +13,71 @@ from agentcompass.api import (
     AttemptError,
     AttemptFinished,
     DiedOfMemory,
+    EnvironmentLost,
     Forfeit,
     Grade,
-    LimitReached,
     PhaseStarted,
     Submission,
     log,
 )
 from agentcompass.api.logs import logging_to
 from agentcompass.planning.plan import Job
-from agentcompass.results.records import AttemptRecord, PhaseRecord
-from agentcompass.results.writer import StorageError
+from agentcompass.results.records import AttemptRecord, Marks, PhaseRecord, Repeat, now
+from agentcompass.results.trajectory import Journal
+from agentcompass.running.brakes import RunStopped
 from agentcompass.running.coordinator import Coordinator, describe
 
-
-def now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
-
-
-@contextlib.asynccontextmanager
-async def guarded(
-    step: str,
-    blame: type[AttemptError],
-    seconds: float | None = None,
-    late: type[AttemptError] | None = None,
-    passing: tuple[type[Exception], ...] = (),
-) -> AsyncIterator[None]:
-    """Bound a call into a plugin, and give whatever goes wrong in it a cause."""
-    deadline = asyncio.timeout(seconds)
-    try:
-        async with deadline:
-            yield
-    except passing:
-        raise
-    except (AttemptError, Forfeit, LimitReached, StorageError):
-        raise
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-            raise
-        if deadline.expired():
-            raise (late or blame)(f"{step} did not finish within {seconds:g} s") from None
-        raise blame(f"{step} raised {type(error).__name__}: {error}") from error
+_RESOURCE_FAILURES = ("out_of_memory", "disk_full")
 
 
 class Recorder:
-    def __init__(self, job: Job, run: Coordinator) -> None:
+    def __init__(self, job: Job, run: Coordinator, earlier: AttemptRecord | None) -> None:
         self.folder = run.folder.attempt(job.task.id, job.attempt)
-        self.detail = AttemptRecord(
-            task_id=job.task.id,
-            attempt=job.attempt,
-            category=job.task.category,
-            started_at=now(),
-            plan=job.plan,
-        )
+        self.detail = earlier or AttemptRecord.blank(job)
+        self.journal = Journal(self.folder)
+        self.error: AttemptError | None = None
+        """What the current try ended in."""
         self.logged_flags: set[tuple[str, str]] = set()
         """Each with the phase in which it was logged."""
         self._run = run
         self._phase = "setup"
+        self._since = time.monotonic()
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
-        """Whatever happens inside ends as one record on disk."""
-        detail, started = self.detail, time.monotonic()
+        """Whatever happens inside ends as one record on disk, if the disk takes it."""
         with logging_to(self._log):
             try:
                 yield
-            except Forfeit as forfeit:
-                self.grade(Grade(0.0, flags=(forfeit.flag,)))
-            except AttemptError as error:
-                if isinstance(error, DiedOfMemory) and "rollout" in detail.phases:
-                    self.note("out_of_memory")
-                    self.grade(Grade(0.0, flags=("sandbox_died",)))
-                else:
-                    self._fail(error.cause, str(error))
-            except asyncio.CancelledError:
-                if detail.score is None:
-                    self._fail(None, "the run was stopped before this attempt finished")
-                    self.flag("interrupted")
-                raise
-            finally:
-                detail.seconds = round(time.monotonic() - started, 3)
-                self.folder.write_json("detail.json", detail)
-                self._announce()
+            except (asyncio.CancelledError, RunStopped) as stop:
+                if not self.detail.concluded:
+                    self.detail.interrupt()
+                self._conclude()
+                if not isinstance(stop, RunStopped):
+                    raise
+            else:
+                self._conclude()
+
+    @contextlib.contextmanager
+    def outcome(self) -> Iterator[None]:
+        """Turn an error inside into the try's outcome, and save that before anything closes."""
+        try:
+            yield
+        except Forfeit as forfeit:
+            self.grade(Grade(0.0, flags=(forfeit.flag,)))
+        except AttemptError as error:
+            if isinstance(error, DiedOfMemory) and "rollout" in self.detail.phases:
+                self.note("out_of_memory")
+                self.grade(Grade(0.0, flags=("sandbox_died",)))
+            else:
+                self._fail(error)
+        self.folder.checkpoint(self._timed())
+
+    def again(self, repeat: Repeat) -> None:
+        """Shelve the try that has ended, and begin the next."""
+        self.detail = self.folder.shelve(self._timed(), repeat)
+        self.journal, self.error = Journal(self.folder), None
+        self.logged_flags.clear()
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -129,8 +110,10 @@ class Recorder:
             self.flag(cause)
 
     def flag(self, flag: str) -> None:
-        if flag not in self.detail.flags:
-            self.detail.flags.append(flag)
+        self.detail.flag(flag)
+
+    def mark_rollout(self) -> None:
+        self.detail.rollout = Marks(self.detail.cause, tuple(self.detail.flags))
 
     def submit(self, submission: Submission) -> None:
         mask = self.folder.redactor
@@ -142,6 +125,7 @@ class Recorder:
         self.detail.submission = self.folder.write_submission(submission)
         self.detail.submission_folders = submission.folders
         self.detail.submission_left_out = submission.left_out
+        self.mark_rollout()
 
     def grade(self, grade: Grade) -> None:
         self.detail.status, self.detail.score = "scored", float(grade.score)
@@ -149,12 +133,23 @@ class Recorder:
         for flag in grade.flags:
             self.flag(flag)
 
-    def _fail(self, cause: str | None, message: str) -> None:
-        if self.detail.cause:
-            self.flag(self.detail.cause)
-        self.detail.cause, self.detail.error = cause, self.folder.redactor.text(message)
+    def _fail(self, error: AttemptError) -> None:
+        detail, is_loss = self.detail, isinstance(error, EnvironmentLost)
+        # A sandbox that is lost before any verifier ran says nothing of the work that was in it.
+        if detail.rollout and ("verification" in detail.phases or not is_loss):
+            detail.rollout_stands = True
+        if detail.cause in _RESOURCE_FAILURES and is_loss and not detail.regradable:
+            error.may_pass = False  # The loss may be the same failure, which is no fault.
+        detail.fail(error.cause, self.folder.redactor.text(str(error)))
+        self.error = error
 
-    def _announce(self) -> None:
+    def _timed(self) -> AttemptRecord:
+        since, self._since = self._since, time.monotonic()
+        self.detail.seconds = round(self.detail.seconds + self._since - since, 3)
+        return self.detail
+
+    def _conclude(self) -> None:
+        self.folder.conclude(self._timed())
         values = (getattr(self.detail, name) for name in AttemptFinished.__struct_fields__[1:])
         self._run.emit(AttemptFinished(self._run.run_id, *values))
 

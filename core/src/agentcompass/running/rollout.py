@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from agentcompass.api import (
     Brief,
@@ -13,36 +14,44 @@ from agentcompass.api import (
     log,
     uninterrupted,
 )
+from agentcompass.api.clock import Clock
 from agentcompass.planning.components import Components
 from agentcompass.running.agent import LentChat, LentEnvironment, Loan
-from agentcompass.running.recorder import Recorder, guarded
-from agentcompass.running.trajectory import RecordedChat, Trajectory
+from agentcompass.running.chat import RecordedChat
+from agentcompass.running.coordinator import Coordinator
+from agentcompass.running.guard import guarded
+from agentcompass.running.recorder import Recorder
 from agentcompass.running.watched import WatchedEnvironment
 
 UNWIND_SECONDS = 2
 
+_Agent = asyncio.Task[Sequence[str] | None]
+
 
 async def roll_out(
-    brief: Brief, env: WatchedEnvironment, parts: Components, record: Recorder
+    brief: Brief, env: WatchedEnvironment, parts: Components, run: Coordinator, record: Recorder
 ) -> None:
-    seconds, trajectory, loan = record.detail.plan.deadlines.rollout, Trajectory(), Loan()
-    chat = RecordedChat(parts.model, trajectory, record.detail.usage)
+    seconds, loan, clock = record.detail.plan.deadlines.rollout, Loan(), Clock()
+    chat = RecordedChat(parts, run, record)
 
     async def work() -> Sequence[str] | None:
-        async with guarded("the harness", HarnessCrashed):
-            lent = LentEnvironment(env, loan, trajectory)
-            return await parts.harness.run(brief, lent, LentChat(chat, loan))
+        with clock.in_force():
+            async with guarded("the harness", HarnessCrashed):
+                lent = LentEnvironment(env, loan, record.journal)
+                return await parts.harness.run(brief, lent, LentChat(chat, loan))
 
     # A task of its own, so that a harness that swallows its cancellation cannot hold the attempt.
     agent = asyncio.create_task(work())
+    record.detail.rollout_began = True
     try:
-        finished, _ = await asyncio.wait([agent], timeout=seconds)
+        finished = await _wait(agent, env, clock, seconds)
     finally:
         await uninterrupted(_stop(agent, loan))
-        record.folder.write_json("trajectory.json", trajectory)
+        record.detail.usage.excused_seconds = round(clock.excused, 3)
+        record.journal.close()
 
     # A harness that swallows or disguises a fault must not turn it into a score.
-    if fault := env.loss or chat.failure:
+    if fault := env.loss or record.journal.failure or chat.failure:
         raise fault
     try:
         if not finished:
@@ -55,9 +64,23 @@ async def roll_out(
         record.note(limit.cause)
     except asyncio.CancelledError:
         raise HarnessCrashed("the harness cancelled itself") from None
+    if chat.limit:
+        record.note(chat.limit.cause)
+    record.mark_rollout()
 
 
-async def _stop(agent: asyncio.Task[Sequence[str] | None], loan: Loan) -> None:
+async def _wait(
+    agent: _Agent, env: WatchedEnvironment, clock: Clock, seconds: float | None
+) -> bool:
+    """Whether the agent ended by itself. It spends no more once its sandbox is known to be lost."""
+    events: list[asyncio.Future[Any]] = [agent, env.lost]
+    while not (agent.done() or env.loss) and (seconds is None or clock.elapsed < seconds):
+        rest = seconds and max(seconds - clock.elapsed, 0.01)
+        await asyncio.wait(events, timeout=rest, return_when=asyncio.FIRST_COMPLETED)
+    return agent.done()
+
+
+async def _stop(agent: _Agent, loan: Loan) -> None:
     agent.cancel()
     await loan.recall()
     agent.add_done_callback(lambda task: task.cancelled() or task.exception())  # Marks it as seen.
@@ -70,7 +93,8 @@ def _blame_a_silent_model(chat: RecordedChat, deadline: float, record: Recorder)
     stalled = silence > max(deadline / 10, 3 * chat.slowest_reply)
     if chat.never_answered or (stalled and silence > deadline / 2):
         raise ModelUnavailable(
-            f"the model gave no reply in the last {silence:.0f} s of the rollout's {deadline:g}"
+            f"the model gave no reply in the last {silence:.0f} s of the rollout's {deadline:g}",
+            may_pass=True,
         )
     if stalled:
         record.flag("model_stalled")

@@ -6,90 +6,177 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
+
+import msgspec
 
 from agentcompass.api import RunFinished, RunStarted, log
 from agentcompass.api.logs import logging_to
-from agentcompass.planning.planner import PlannedRun
-from agentcompass.results.reader import Run
+from agentcompass.planning.plan import Job
+from agentcompass.results.reader import STOP, Run
+from agentcompass.results.records import AttemptRecord, Stop
+from agentcompass.results.run_folder import RunFolder
 from agentcompass.results.summary import Summary, summarize
-from agentcompass.results.writer import RunFolder
 from agentcompass.running.attempt import Attempt
+from agentcompass.running.brakes import Brakes
 from agentcompass.running.coordinator import Console, Coordinator, Observer
-from agentcompass.running.info import run_info
 from agentcompass.running.leases import Claim, Owner
 from agentcompass.running.limits import Gate, limits_of
 from agentcompass.running.sizing import Allowance
+from agentcompass.running.sweep import sweep
+from agentcompass.running.targets import Target
+
+
+class _Work(NamedTuple):
+    job: Job
+    earlier: AttemptRecord | None
 
 
 class ActiveRun:
-    """A run whose plugins have started. Within its `with` block it owns its leases."""
+    """A run whose plugins have started. Within its `with` block it owns its folder and leases."""
 
-    def __init__(self, planned: PlannedRun, path: Path, allowance: Allowance) -> None:
+    def __init__(self, target: Target, allowance: Allowance) -> None:
+        planned = self._planned = target.planned
         self.summary: Summary | None = None
-        self._planned = planned
-        self._path = path
+        self.brakes = Brakes(planned)
+        self._target = target
         self._concurrency = allowance.concurrency
-        warnings = [*planned.warnings, *allowance.warnings]
-        self._info = run_info(planned, path.name, allowance.concurrency, warnings)
+        self._warnings = [*planned.warnings, *allowance.warnings]
+        self._info = target.info(allowance.concurrency, self._warnings)
+        self._folder = RunFolder(target.path, planned.parts.redactor, self._info.task_ids)
+        self._in_flight: dict[int, Job] = {}
+        self._run: Coordinator | None = None
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        provider, params = self._planned.parts.provider, self._info.request["environment"]["params"]
-        claim = Claim(provider.id, params, provider.plugin.location(), str(self._path.absolute()))
-        self._owner = self._stack.enter_context(Owner.new(claim))
+        provider = self._planned.parts.provider
+        params = self._info.latest.request["environment"]["params"]
+        claim = Claim(provider.id, params, provider.plugin.location(), str(self._folder.path))
+        with contextlib.ExitStack() as stack:
+            if self._target.stored:
+                stack.enter_context(self._folder.held())
+            self._owner = stack.enter_context(Owner.new(claim))
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def create_folder(self, observers: Sequence[Observer], console: Console) -> Coordinator:
+    def open_folder(self, observers: Sequence[Observer], console: Console) -> None:
+        if self._target.stored:
+            self._folder.write_json("run_info.json", self._info)
+            self._folder.remove(STOP)
+        else:
+            self._stack.enter_context(self._folder.created(self._info, self._target.fill))
         parts = self._planned.parts
-        folder = RunFolder(self._path, parts.redactor, self._info.task_ids)
-        folder.write_json("run_info.json", self._info)
-        return Coordinator(folder, parts.request, self._owner, observers, console)
+        self._run = Coordinator(self._folder, parts, self._owner, self.brakes, observers, console)
 
-    async def execute(self, run: Coordinator, slots: Gate) -> None:
+    async def execute(self, slots: Gate) -> None:
         """`slots` is shared with the other runs of the batch."""
-        count, label = len(self._planned.jobs), self._planned.name or ""
-        sink = functools.partial(run.write_log, folder=run.folder, name="run.log", label=label)
-        with logging_to(sink):
-            log.info("the run started", attempts=count, concurrency=self._concurrency)
-            for warning in self._info.warnings:
-                log.warning(warning)
-            run.emit(RunStarted(run.run_id, str(self._path), count))
+        with self._logging():
             try:
-                await self._schedule(run, slots)
+                work = asyncio.create_task(self._work(slots))
+                self.brakes.cancel = work.cancel
+                await work
+            except asyncio.CancelledError:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    self.brakes.pull(Stop("interrupted", "it was interrupted."))
+                    raise
             finally:
-                run.emit(RunFinished(run.run_id, str(self._path)))
-                self.summary = _sum_up(self._planned, run.folder)
+                self.conclude()
 
-    async def _schedule(self, run: Coordinator, slots: Gate) -> None:
-        parts, jobs = self._planned.parts, self._planned.jobs
-        waiting, provider = iter(jobs), limits_of(parts.provider.id)
+    def conclude(self) -> None:
+        """Sum up. Called early, it gives up on the attempts that are still closing."""
+        if self.summary or not self._run:
+            return
+        with self._logging():
+            self._run.emit(RunFinished(self._run.run_id, str(self._target.path)))
+            with self._run.storing():
+                for job in self._in_flight.values():
+                    self._folder.attempt(job.task.id, job.attempt).salvage(job)
+            if left := [lease for lease in self._owner.leases if not lease.keep]:
+                log.warning(
+                    f"sandboxes that may not have closed: {len(left)}. They end by themselves, and "
+                    "the next run removes them, as does: agentcompass env close --all"
+                )
+            stored = Run(self._folder.path)
+            self.summary = summarize(stored)
+            with self._run.storing():
+                self._store_summary(stored)
+            if not self.summary.complete or (self.brakes.stop and self._run.storage_failed):
+                self.summary = msgspec.structs.replace(self.summary, stopped=self.brakes.stop)
+
+    def _logging(self) -> contextlib.AbstractContextManager[None]:
+        assert self._run
+        label = self._planned.name or ""
+        sink = functools.partial(self._run.write_log, folder=self._folder, name="run.log")
+        return logging_to(functools.partial(sink, label=label))
+
+    async def _work(self, slots: Gate) -> None:
+        run, provider = self._run, self._planned.parts.provider
+        assert run
+        with run.storing():
+            for warning in self._warnings:
+                log.warning(warning)
+            todo = await self._to_do()
+            log.info("the run started", attempts=len(todo), concurrency=self._concurrency)
+            kept = len(self._planned.jobs) - len(todo)
+            run.emit(RunStarted(run.run_id, str(self._target.path), len(todo), kept))
+            await sweep(provider)
+            await self._schedule(todo, run, slots)
+            if "provider" not in self.brakes.broken:
+                await sweep(provider, self._owner)
+
+    async def _to_do(self) -> list[_Work]:
+        """What has failed least comes first, so that no fault keeps a resumed run from the rest."""
+        todo = []
+        for number, job in enumerate(self._planned.jobs):
+            if not number % 100:
+                await asyncio.sleep(0)  # A signal must get through.
+            folder = self._folder.attempt(job.task.id, job.attempt)
+            earlier = folder.salvage(job, awaits_grading=self._target.only_grades)
+            for usage in earlier.usages if earlier else ():
+                self.brakes.charge(usage.tokens, usage.cost_usd)
+            sequel = earlier.sequel if earlier else "rollout"
+            if sequel == "verification" or (sequel and not self._info.regrade_of):
+                todo.append(_Work(job, earlier))
+        return sorted(todo, key=lambda work: work.earlier.errors if work.earlier else 0)
+
+    async def _schedule(self, todo: Sequence[_Work], run: Coordinator, slots: Gate) -> None:
+        parts, brakes = self._planned.parts, self.brakes
+        waiting, provider = iter(todo), limits_of(parts.provider.id)
 
         async def work() -> None:
-            for job in waiting:
+            for job, earlier in waiting:
                 # The provider's turn first: a run that waits for it must not hold a shared slot.
                 async with provider.attempts.turn(), slots.turn():
-                    await Attempt(job, parts, run).run()
+                    is_free = not parts.model or (earlier and earlier.regradable)
+                    if brakes.stop or not (is_free or brakes.within_budget()):
+                        return
+                    self._in_flight[id(job)] = job
+                    with run.storing():
+                        await Attempt(job, parts, run, earlier).run()
+                        del self._in_flight[id(job)]
 
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(self._concurrency, len(jobs))):
+            for _ in range(min(self._concurrency, len(todo))):
                 group.create_task(work())
 
-
-def _sum_up(run: PlannedRun, folder: RunFolder) -> Summary:
-    stored = Run(folder.path)
-    summary = summarize(stored)
-    folder.write_json("summary.json", summary)
-    try:
-        exports = run.parts.benchmark.export(summary.model or summary.harness, stored.submissions())
-    except Exception as error:
-        log.error(f"{summary.benchmark} could not export its files: {error!r}", exc_info=True)
-        exports = {}
-    for name, data in exports.items():
-        folder.write_bytes(name, data)
-    log.info("the run ended", score=summary.score, scored=summary.scored, errors=summary.errors)
-    return summary
+    def _store_summary(self, stored: Run) -> None:
+        summary, folder = self.summary, self._folder
+        assert summary
+        if self.brakes.stop and not summary.complete:
+            folder.write_json(STOP, self.brakes.stop)
+            summary = msgspec.structs.replace(summary, stopped=self.brakes.stop)
+        folder.write_json("summary.json", summary)
+        try:
+            agent = summary.model or summary.harness
+            exports = self._planned.parts.benchmark.export(agent, stored.submissions())
+        except Exception as error:
+            log.error(f"{summary.benchmark} could not export its files: {error!r}", exc_info=True)
+            exports = {}
+        for damage in set(stored.damaged.values()) - set(summary.warnings):
+            log.warning(damage)
+        for name, data in exports.items():
+            folder.write_bytes(name, data)
+        log.info("the run ended", score=summary.score, scored=summary.scored, errors=summary.errors)

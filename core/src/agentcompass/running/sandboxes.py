@@ -25,7 +25,8 @@ from agentcompass.planning.components import BoundProvider
 from agentcompass.planning.plan import Job
 from agentcompass.results.records import EnvironmentRecord
 from agentcompass.running.coordinator import Coordinator
-from agentcompass.running.recorder import Recorder, guarded
+from agentcompass.running.guard import guarded
+from agentcompass.running.recorder import Recorder
 from agentcompass.running.watched import WatchedEnvironment
 
 OPEN_SECONDS = 3600  # Long enough to pull a large image.
@@ -59,6 +60,7 @@ class Sandboxes:
         async with guarded("opening the sandbox", EnvironmentRejected):
             env = WatchedEnvironment(opened, sandbox, self._record.note)
         self._opened[lease.name] = opened
+        self._run.brakes.worked("provider")
         self._record.detail.environments.append(
             EnvironmentRecord(
                 role=role,
@@ -86,7 +88,7 @@ class Sandboxes:
                     env = await self._provider.hooks.env_open(sandbox=sandbox, lease=lease)
                 return env, time.monotonic() - started
             except ProviderBusy as busy:
-                if tries == OPEN_TRIES:
+                if tries == OPEN_TRIES or "provider" in self._run.brakes.broken:
                     raise
                 log.info(f"opening is tried again: {busy}", progress=True)
                 await asyncio.sleep(busy.pause(tries))
@@ -107,6 +109,6 @@ class Sandboxes:
                 await closing
         except AttemptError as error:
             self._record.flag("environment_not_closed")
-            log.warning(f"{lease.name} may still be running: {error}")
+            log.info(f"{lease.name} may still be running: {error}")
         finally:
             await asyncio.wait([closing])

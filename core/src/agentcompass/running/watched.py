@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
 from agentcompass.api import (
@@ -15,8 +17,10 @@ from agentcompass.api import (
     NetworkPolicy,
     Sandbox,
     log,
+    off_the_clock,
 )
-from agentcompass.running.recorder import guarded
+from agentcompass.running.disks import complains_of_space, full_disk
+from agentcompass.running.guard import guarded
 
 T = TypeVar("T")
 
@@ -30,10 +34,23 @@ class WatchedEnvironment(Environment):
         self.isolated = inner.isolated
         self.granted = inner.granted
         self.loss: EnvironmentLost | None = None
+        self.lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._inner = inner
+        self._is_full = False
         self._policies = sandbox.network
         self._policy = sandbox.network["setup"]
         self._note = note
+
+    @contextlib.contextmanager
+    def no_loss(self) -> Iterator[None]:
+        """A plugin that swallows or disguises the loss of the sandbox must not get a verdict."""
+        try:
+            yield
+        except Exception:
+            if not self.loss:
+                raise
+        if self.loss:
+            raise self.loss
 
     async def enter(self, phase: str) -> None:
         """Put the network policy of `phase` in force."""
@@ -48,21 +65,42 @@ class WatchedEnvironment(Environment):
         result = await self._watch(self._inner.execute(command))
         if result.oom_killed:
             self._note("out_of_memory")
+        if not self._is_full and complains_of_space(result):
+            await self._watch(self._check_the_disk())
         return result
 
     async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
-        return await self._watch(self._inner.read(path, max_bytes=max_bytes))
+        return await self._watch(self._inner.read(path, max_bytes=max_bytes), OSError, ValueError)
 
     async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
-        await self._watch(self._inner.write(path, data, executable=executable))
+        await self._watch(self._inner.write(path, data, executable=executable), OSError, ValueError)
 
     async def stop_processes(self) -> None:
         async with guarded("stopping the agent's processes", EnvironmentLost, SWITCH_SECONDS):
             await self._inner.stop_processes()
 
-    async def _watch(self, call: Awaitable[T]) -> T:
+    async def _check_the_disk(self) -> None:
+        with off_the_clock():
+            whose = await full_disk(self._inner)
+        if whose == "own":
+            self._is_full = True
+            self._note("disk_full")
+        elif whose == "shared":
+            log.info("the disk is full of other files than the sandbox's", flag="host_disk_full")
+            raise EnvironmentLost(
+                "the disk that the sandbox shares with its host is full. Make room there.",
+                may_pass=False,
+            )
+        else:
+            log.info("a command found no space, and there is some now", flag="no_space_reported")
+
+    async def _watch(self, call: Awaitable[T], *passing: type[Exception]) -> T:
+        """Whatever else a provider raises is its own fault, and not its caller's."""
         try:
-            return await call
+            async with guarded("the provider", EnvironmentLost, passing=passing):
+                return await call
         except EnvironmentLost as error:
-            self.loss = error
+            if not self.loss:
+                self.loss = error
+                self.lost.set_result(None)
             raise

@@ -4,9 +4,7 @@ import pytest
 
 from agentcompass.api import Amount, InputError
 from agentcompass_shell_tasks import read_tasks
-from tests.fixtures import write_tasks
-
-FRESH = {"evaluation_environment_mode": "fresh"}
+from tests.fixtures import FRESH, write_tasks
 
 
 def tasks_of(*rows):

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from agentcompass.testing import Raw, ScriptedModel, Turn
+from tests.fixtures import SUBMIT
 
-SUBMIT = Turn(["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"])
+AT_ONCE = {"max_retries": 0, "model_params": {"retry_seconds": 0}}
 PRICE = {"price": {"input": 10_000, "output": 0}}  # One dollar a call.
 
 
@@ -94,13 +95,13 @@ def test_a_model_that_falls_silent_is_no_failure_of_the_agent(agent, replies):
     def answer(request):
         return Turn(["true"]) if request.turn < replies else released.wait() and None
 
-    run = agent(answer, {"timeout_seconds": 5})
+    run = agent(answer, {"timeout_seconds": 5}, max_retries=0)
     released.set()
     assert (run.status, run.json["causes"]) == (1, {"model_unavailable": 1})
 
 
 def test_an_endpoints_fault_is_an_error_and_a_full_context_is_not(agent):
-    run = agent([Turn(["true"]), Raw(503, {"error": {"message": "overloaded"}})])
+    run = agent([Turn(["true"]), Raw(503, {"error": {"message": "overloaded"}})], **AT_ONCE)
     assert (run.status, run.detail("t")["score"]) == (1, None)
     assert "status 503: overloaded" in run.detail("t")["error"]
     assert len(run.steps("t", "reply")) == 1

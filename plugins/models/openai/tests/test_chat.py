@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import email.utils
 import json
+import math
 import socket
 import ssl
 import threading
+import time
 
 import pytest
 import trustme
@@ -24,6 +27,7 @@ from agentcompass.api import (
 )
 from agentcompass.testing import Raw, ScriptedModel, Turn
 from agentcompass_openai import OpenAIChat, OpenAIChatParams, wire
+from agentcompass_openai.refusals import retry_after
 from tests.fixtures import NOWHERE
 
 HELLO = [Message("user", "Hello")]
@@ -130,6 +134,18 @@ def test_garbage_is_the_endpoints_fault(body):
 def test_a_fault_is_named(answer, words):
     with ScriptedModel([answer]) as server, pytest.raises(ModelUnavailable, match=words):
         talk(server.url, timeout_seconds=2)
+
+
+@given(st.text() | st.floats().map(str))
+def test_any_retry_after_gives_a_wait_or_none(text):
+    assert 0 <= (retry_after({"Retry-After": text}) or 0) < math.inf
+
+
+def test_retry_after_comes_in_three_forms():
+    assert retry_after({"retry-after": " 7 "}) == 7
+    assert retry_after({"Retry-After": "7", "Retry-After-Ms": "250"}) == 0.25
+    date = email.utils.formatdate(time.time() + 1000, usegmt=True)
+    assert 900 < retry_after({"Retry-After": date}) <= 1000
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,14 @@ def refusal(message: str, status: int | None, headers: Mapping[str, str]) -> Att
         return ImageUnavailable(f"Daytona cannot get the image: {said}. Check its name and access.")
     for pattern, (cause, advice) in _CAUSES.items():
         if status != 429 and re.search(pattern, said, re.IGNORECASE):
-            return EnvironmentRejected(f"Daytona refused the sandbox ({cause}): {said}. {advice}")
+            message = f"Daytona refused the sandbox ({cause}): {said}. {advice}"
+            return EnvironmentRejected(message, may_pass=cause in ("quota", "capacity"))
     if status in (408, 409, 429) or (status or 0) >= 500:
         return busy(said, status, headers)
     advice = " Check DAYTONA_API_KEY and its permissions." * (status in (401, 403))
-    return EnvironmentRejected(f"Daytona refused the sandbox: {said}.{advice}")
+    return EnvironmentRejected(
+        f"Daytona refused the sandbox: {said}.{advice}", universal=bool(advice)
+    )
 
 
 def busy(message: str, status: int | None, headers: Mapping[str, str]) -> ProviderBusy:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import math
 import os
 import warnings
@@ -30,6 +31,9 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # It is the older name of `daytona`.
     import daytona_sdk as sdk
     from daytona_sdk import AsyncDaytona
+
+# The SDK's event client would otherwise take Ctrl-C over and cancel every task, closing ones too.
+importlib.import_module("engineio.async_client").__dict__["async_signal_handler_set"] = True
 
 _CALL_SECONDS = 60
 _MARGIN_MINUTES = 60

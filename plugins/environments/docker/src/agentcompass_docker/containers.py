@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import sys
 import time
 from typing import Any
 
@@ -13,11 +14,12 @@ from agentcompass.api import (
     EnvironmentRejected,
     Lease,
     Sandbox,
+    Watchdog,
     log,
     uninterrupted,
 )
 from agentcompass_docker import flags, startup
-from agentcompass_docker.engine import CALL_SECONDS, Engine, EngineError, call
+from agentcompass_docker.engine import CALL_SECONDS, Engine, EngineError, call, engine_down
 from agentcompass_docker.environment import DockerEnvironment
 from agentcompass_docker.images import Images
 from agentcompass_docker.params import DockerParams, size_in_bytes, swap_in_bytes
@@ -43,6 +45,7 @@ class Containers:
         self._params = params
         self._images = Images(engine, params.platform)
         self._open: dict[str, DockerEnvironment] = {}
+        self._watchdogs: dict[str, Watchdog] = {}
 
     async def open(self, sandbox: Sandbox, lease: Lease) -> DockerEnvironment:
         assert sandbox.image
@@ -51,6 +54,11 @@ class Containers:
         workspace = sandbox.workspace or (own_folder not in ("/", "") and own_folder)
         workspace = workspace or scripts.DEFAULT_WORKSPACE
         digest = next(iter(image.get("RepoDigests") or []), image["Id"]).rpartition("@")[2]
+        if lease.name in self._open:  # The engine went away during the last try.
+            await self._remove_for_another_try(lease)
+        if not lease.keep and lease.owner not in self._watchdogs:
+            sweep = [sys.executable, "-P", "-m", "agentcompass_docker.sweep", lease.owner]
+            self._watchdogs[lease.owner] = Watchdog(sweep)
         env = self._open[lease.name] = DockerEnvironment(api, lease.name, workspace, digest)
         env.limits_memory = "memory" in sandbox.resources
         config = self._config(sandbox, lease, image["Id"])
@@ -66,10 +74,23 @@ class Containers:
             await uninterrupted(call(api.start, lease.name))
             await env.settle(sandbox.network)
         except (EngineError, EnvironmentLost, EnvironmentRejected) as error:
+            if isinstance(error, EngineError) and error.status is None:
+                raise engine_down(error) from None
             advice = [text for sign, text in _ADVICE.items() if sign in str(error).lower()]
             message = f"Docker could not start a container of {sandbox.image}: {error}"
-            raise EnvironmentRejected(" ".join([message.rstrip(".") + ".", *advice])) from None
+            is_final = isinstance(error, EnvironmentRejected) or getattr(error, "status", 0) == 400
+            raise EnvironmentRejected(
+                " ".join([message.rstrip(".") + ".", *advice]), may_pass=not (advice or is_final)
+            ) from None
         return env
+
+    async def _remove_for_another_try(self, lease: Lease) -> None:
+        env = self._open[lease.name]
+        try:
+            await self.remove(lease)
+        except EnvironmentLost as error:
+            self._open[lease.name] = env
+            raise engine_down(EngineError(str(error))) from None
 
     async def remove(self, lease: Lease) -> None:
         deadline = time.monotonic() + CALL_SECONDS
@@ -98,6 +119,8 @@ class Containers:
 
     async def release(self) -> None:
         self._images.stop()
+        for watchdog in self._watchdogs.values():
+            watchdog.dismiss()
         for env in self._open.values():
             env.disconnect()
         with contextlib.suppress(EngineError):
@@ -106,7 +129,7 @@ class Containers:
     async def _check_limits(self, lease: Lease, asked: dict[str, Any], said: list[str]) -> None:
         granted = (await call(self._engine.api.inspect_container, lease.name))["HostConfig"]
         if any((asked[key] or 0) > 0 and asked[key] != granted.get(key) for key in _ENFORCED):
-            raise EngineError(f"it cannot enforce a limit. {' '.join(said)}")
+            raise EngineError(f"it cannot enforce a limit. {' '.join(said)}", 400)
         for warning in said:
             log.warning(f"Docker says: {warning}")
 

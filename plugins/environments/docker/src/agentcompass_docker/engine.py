@@ -11,7 +11,7 @@ import docker
 import docker.errors
 import urllib3.exceptions
 
-from agentcompass.api import InputError, in_thread
+from agentcompass.api import InputError, ProviderBusy, in_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,6 +27,12 @@ class EngineError(Exception):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+
+def engine_down(error: EngineError) -> ProviderBusy:
+    """Core asks again for half a minute, which a restart takes. After that the run stops."""
+    message = f"the Docker engine does not answer: {error}. Start it; `docker info` must work."
+    return ProviderBusy(message, retry_after=4, universal=True)
 
 
 class Engine:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from agentcompass.api import ImageUnavailable, log
-from agentcompass_docker.engine import Engine, EngineError, call
+from agentcompass_docker.engine import Engine, EngineError, call, engine_down
 
 _REPORT_SECONDS = 5
+_FOR_GOOD = re.compile(r"not found|unknown|denied|unauthorized|no basic auth|no matching", re.I)
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -60,9 +62,12 @@ class Images:
             await call(self._pull, name, lambda news: self._news.update({name: news}))
             image = await call(self._engine.api.inspect_image, name)
         except EngineError as error:
+            if error.status is None:
+                raise engine_down(error) from None
             raise ImageUnavailable(
                 f'cannot get the image "{name}": {error}. Check its name, and for a private '
-                "registry run `docker login`."
+                "registry run `docker login`.",
+                may_pass=error.status not in (400, 404) and not _FOR_GOOD.search(str(error)),
             ) from None
         return image
 
@@ -80,7 +85,7 @@ class Images:
                 if self._stopping.is_set():
                     return
                 if "error" in update:  # The response began with status 200 all the same.
-                    raise EngineError(update["error"])
+                    raise EngineError(update["error"], 200)
                 detail = update.get("progressDetail") or {}
                 if update.get("status") == "Downloading" and "total" in detail:
                     layers[update["id"]] = (detail.get("current", 0), detail["total"])

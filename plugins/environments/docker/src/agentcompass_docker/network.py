@@ -70,7 +70,9 @@ class Network:
                     await call(self._api.connect_container_to_network, self._container, "bridge")
             attached = await self._attached() - {"none"}
         except EngineError as error:
-            raise EnvironmentRejected(f"Docker could not switch the network: {error}") from None
+            is_gone = error.status in (None, 404) or "not running" in str(error)
+            fault = EnvironmentLost if is_gone else EnvironmentRejected
+            raise fault(f"Docker could not switch the network: {error}", may_pass=True) from None
         if bool(attached) != (policy == PUBLIC):
             raise EnvironmentRejected(f"Docker did not switch the network to {policy.network_mode}")
         await self.begin(policy)

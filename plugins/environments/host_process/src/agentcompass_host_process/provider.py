@@ -6,7 +6,6 @@ import math
 import os
 import shutil
 import socket
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,6 +31,7 @@ from agentcompass.api import (
     Sandbox,
     Size,
     Unsupported,
+    Watchdog,
     format_size,
     hookimpl,
     in_thread,
@@ -76,7 +76,7 @@ class HostProcess(Provider):
         self._root = (anchor / Path(params.default_workspace_root).expanduser()).resolve()
         self._shell = shutil.which("bash") or "/bin/sh"
         self._open: dict[str, HostEnvironment] = {}
-        self._watchdogs: dict[str, subprocess.Popen[bytes]] = {}
+        self._watchdogs: dict[str, Watchdog] = {}
 
     def workspace(self, needs: Needs) -> str:
         return str(self._root)
@@ -101,7 +101,7 @@ class HostProcess(Provider):
 
     async def stop(self) -> None:
         for watchdog in self._watchdogs.values():
-            watchdog.communicate(b"" if self._open else b"done\n")
+            (watchdog.trigger if self._open else watchdog.dismiss)()
         self._watchdogs.clear()
         for env in self._open.values():
             env.release()
@@ -162,18 +162,9 @@ class HostProcess(Provider):
         return Path(lease.workspace or self._root, lease.name)
 
     def _watch(self, owner: str, root: Path) -> None:
-        """Start a shell that cleans up if this process dies, which it learns from a closed pipe."""
         if owner not in self._watchdogs:
             sweep = [sys.executable, "-P", cleanup.__file__, str(root), owner]
-            self._watchdogs[owner] = subprocess.Popen(
-                ["/bin/sh", "-c", 'read -r done || exec "$@"', "agentcompass-watchdog", *sweep],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=command_variables(root, {}),
-                cwd="/",
-                start_new_session=True,
-            )
+            self._watchdogs[owner] = Watchdog(sweep, command_variables(root, {}))
 
 
 def _cores() -> int:

@@ -42,10 +42,12 @@ def refusal(error: Exception) -> AttemptError:
         )
     for pattern, (cause, advice) in _CAUSES.items():
         if re.search(pattern, said, re.IGNORECASE):
-            return EnvironmentRejected(f"Modal refused the sandbox ({cause}): {said}. {advice}")
+            message = f"Modal refused the sandbox ({cause}): {said}. {advice}"
+            return EnvironmentRejected(message, may_pass=cause in ("quota", "capacity"))
     if isinstance(error, (*_MAY_PASS, exception.AlreadyExistsError)):
         return ProviderBusy(
             f"Modal did not start the sandbox: {said}. If it lacks capacity, widen "
             '"region", "cloud" or "gpu".'
         )
-    return EnvironmentRejected(f"Modal refused the sandbox: {said}.")
+    is_locked_out = isinstance(error, exception.AuthError)
+    return EnvironmentRejected(f"Modal refused the sandbox: {said}.", universal=is_locked_out)

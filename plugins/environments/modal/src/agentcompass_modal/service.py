@@ -67,7 +67,7 @@ class ModalService:
                 link = found or ModalLink(await self._create(sandbox, lease, image))
                 await link.call(":")  # A sandbox exists before it has a machine.
         except EnvironmentLost as error:
-            raise EnvironmentRejected(f"{error} as it started") from None
+            raise EnvironmentRejected(f"{error} as it started", may_pass=True) from None
         except ProviderBusy:
             raise
         except Exception as error:

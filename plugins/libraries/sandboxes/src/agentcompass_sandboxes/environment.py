@@ -10,6 +10,8 @@ import errno
 import posixpath
 import secrets
 
+import msgspec
+
 from agentcompass.api import (
     MAX_FILE,
     CappedOutput,
@@ -51,6 +53,13 @@ done
 echo "it has no temporary folder to write to"
 """
 
+_MOVE = rb"""
+ac_old=%b ac_new=%b
+mkdir -p "$ac_old" && head -c 262144 /dev/zero > "$ac_old/room" ||
+  { mkdir -p "$ac_new" && echo moved; }
+rm -f "$ac_old/room"
+"""
+
 
 class RemoteEnvironment(Environment):
     def __init__(self, link: Link) -> None:
@@ -89,6 +98,30 @@ class RemoteEnvironment(Environment):
             self._heartbeat.cancel()
 
     async def execute(self, command: Command) -> ExecResult:
+        result = await self._execute(command)
+        # A job that cannot write its status looks killed, and what it printed is lost.
+        if (result is None or result.exit_code == 137) and await self._leave_a_full_disk():
+            result = result and msgspec.structs.replace(result, exit_code=1)
+            result = result or await self._execute(command)
+            stream = "stdout" if command.merge_stderr else "stderr"
+            if result:
+                said = getattr(result, stream) + b"\nNo space left on device\n"
+                result = msgspec.structs.replace(result, **{stream: said})
+        if result is None:
+            raise EnvironmentLost("a command cannot start. Is the disk full?")
+        return result
+
+    async def _leave_a_full_disk(self) -> bool:
+        """If our own files have no room, keep them in memory from now on."""
+        spare = f"/dev/shm/{posixpath.basename(self._scratch)}"
+        places = (quote(self._scratch), quote(spare))
+        if self._scratch == spare or "moved" not in await self._call(_MOVE % places):
+            return False
+        self._scratch = spare
+        return True
+
+    async def _execute(self, command: Command) -> ExecResult | None:
+        """None if the job could not start."""
         folder, mark = self._new_path(), scripts.new_mark(self._mark_prefix)
         watch = jobs.watch(folder, mark, command.timeout)
         try:
@@ -100,7 +133,7 @@ class RemoteEnvironment(Environment):
             raise
         outcome, *listings = answer.split("#")
         if not outcome.startswith("ended "):
-            raise EnvironmentLost(f"a command cannot start ({outcome.strip()}). Is the disk full?")
+            return None
         status, stopped, oom_kills = map(int, outcome.split()[1:])
         if status == 137 and not stopped:
             await self._call(b":")  # When a sandbox is killed, a call may outlive the command.

@@ -58,7 +58,9 @@ class Fleet:
         try:
             await env.settle(sandbox.workspace, self._heartbeat_seconds)
         except EnvironmentLost as error:
-            raise EnvironmentRejected(f"the sandbox did not come up: {error}") from None
+            raise EnvironmentRejected(
+                f"the sandbox did not come up: {error}", may_pass=True
+            ) from None
         return env
 
     async def close(self, lease: Lease) -> None:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
-from agentcompass.api import EnvironmentLost, NetworkPolicy, ProviderBusy, log
+from agentcompass.api import EnvironmentLost, NetworkPolicy, ProviderBusy, log, off_the_clock
 
 T = TypeVar("T")
 
@@ -63,4 +63,5 @@ async def patiently(call: Callable[[], Awaitable[T]], seconds: float = CALL_SECO
         if tries == TRIES:
             raise EnvironmentLost(f"the sandbox is out of reach: {busy}")
         log.info(f"a call is tried again: {busy}")
-        await asyncio.sleep(busy.pause(tries))
+        with off_the_clock():
+            await asyncio.sleep(busy.pause(tries))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import msgspec
@@ -17,10 +18,12 @@ from agentcompass.api import (
     Model,
     ModelParams,
     Reply,
+    Tariff,
     Tool,
 )
 from agentcompass_openai import wire
 from agentcompass_openai.address import check_endpoint, request_url
+from agentcompass_prices import list_price
 
 if TYPE_CHECKING:
     from agentcompass_openai.transport import Transport
@@ -98,6 +101,9 @@ class OpenAIChat(Model):
         if params.stream:
             self._fields |= {"stream": True, "stream_options": {"include_usage": True}}
         self._fields |= params.extra_body
+
+    def list_price(self, data_dir: Path) -> Tariff | None:
+        return list_price(self.endpoint, data_dir)
 
     async def start(self) -> None:
         url = request_url(self.endpoint, "chat/completions")

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from agentcompass.api import InputError, ModelUnavailable
+from agentcompass.api import InputError, ModelBusy, ModelUnavailable
 from agentcompass_openai.refusals import refusal
 
 MAX_RESPONSE_BYTES = 64 * 2**20
@@ -58,9 +58,9 @@ class Transport:
                         limit = MAX_RESPONSE_BYTES >> 20
                         raise ModelUnavailable(f"the model's response is larger than {limit} MiB")
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise ModelUnavailable(f"the model at {self._host} {self._explain(error)}") from None
+            raise _fault(error, f"the model at {self._host} {self._explain(error)}") from None
         if response.status != 200:
-            raise refusal(response.status, body.decode(errors="replace"))
+            raise refusal(response.status, body.decode(errors="replace"), response.headers)
         return bytes(body), response.content_type == "text/event-stream"
 
     async def _send(self, request: bytes) -> aiohttp.ClientResponse:
@@ -90,6 +90,19 @@ class Transport:
                     '"timeout_seconds" in --model-params.'
                 )
         return f"broke the connection off ({type(error).__name__})."
+
+
+def _fault(error: Exception, message: str) -> ModelUnavailable:
+    match error:
+        case aiohttp.ClientConnectorCertificateError() | aiohttp.ClientHttpProxyError(status=407):
+            return ModelUnavailable(message, universal=True)
+        case (
+            aiohttp.ClientConnectorError()
+            | aiohttp.ClientHttpProxyError()
+            | aiohttp.ConnectionTimeoutError()
+        ):
+            return ModelBusy(message)
+    return ModelUnavailable(message, may_pass=True)
 
 
 def _proxy(scheme: str, host: str) -> str | None:

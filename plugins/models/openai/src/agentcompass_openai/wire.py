@@ -60,9 +60,12 @@ class _Usage(msgspec.Struct):
     completion_tokens_details: _Details | None = None
 
 
-class _Completion(msgspec.Struct):
-    choices: list[_Choice] | None = None
+class _Bill(msgspec.Struct):
     usage: _Usage | None = None
+
+
+class _Completion(_Bill):
+    choices: list[_Choice] | None = None
     error: Any = None
 
 
@@ -104,7 +107,7 @@ def read_reply(body: bytes) -> Reply:
     completion = _decode(body)
     choice = completion.choices[0] if completion.choices else _Choice()
     if choice.message is None:
-        raise _malformed("it has no message", body)
+        raise _paid(_malformed("it has no message", body), completion.usage)
     calls = choice.message.tool_calls or []
     return _reply([choice.message], [[c] for c in calls], choice.finish_reason, completion.usage)
 
@@ -130,9 +133,11 @@ def read_stream(body: bytes) -> Reply:
                 pieces.append(piece)
     else:
         if finish_reason is None:
-            raise ModelUnavailable("the model's stream ended in the middle of a reply")
+            raise _paid(
+                ModelUnavailable("the model's stream ended in the middle of a reply"), usage
+            )
     if not deltas:
-        raise _malformed("it has no message", body)
+        raise _paid(_malformed("it has no message", body), usage)
     return _reply(deltas, calls, finish_reason, usage)
 
 
@@ -152,10 +157,27 @@ def _decode(body: bytes) -> _Completion:
             mended = json.dumps(json.loads(body.decode(errors="replace")), ensure_ascii=False)
             completion = _DECODER.decode(mended.encode(errors="replace"))
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise _malformed(str(error), body) from None
+        raise _paid(_malformed(str(error), body), _usage_in(body)) from None
     if completion.error:
-        raise refusal(200, body.decode(errors="replace"))
+        refused = refusal(200, body.decode(errors="replace"))
+        if isinstance(refused, ModelUnavailable):
+            refused.tokens = _tokens(completion.usage)
+        raise refused
     return completion
+
+
+def _usage_in(body: bytes) -> _Usage | None:
+    """The bill may be readable where the reply is not."""
+    try:
+        return msgspec.json.decode(body, type=_Bill, strict=False).usage
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def _paid(error: ModelUnavailable, usage: _Usage | None) -> ModelUnavailable:
+    """A reply that came out wrong. It is worth another call, and it counts."""
+    error.may_pass, error.tokens = True, _tokens(usage)
+    return error
 
 
 def _malformed(problem: str, body: bytes) -> ModelUnavailable:
@@ -169,7 +191,8 @@ def _reply(
     parts: list[_Message], calls: list[list[_Call]], finish: str | None, usage: _Usage | None
 ) -> Reply:
     if finish in ("error", "abort"):
-        raise ModelUnavailable(f'the endpoint gave the reply up, with finish_reason "{finish}"')
+        words = f'the endpoint gave the reply up, with finish_reason "{finish}"'
+        raise _paid(ModelUnavailable(words), usage)
     carried: dict[str, Any] = {}
     reasoning = None
     for name in ("reasoning", "reasoning_content"):

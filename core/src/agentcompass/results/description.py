@@ -5,30 +5,30 @@ from __future__ import annotations
 import os
 import platform
 from importlib import metadata
+from pathlib import Path
 
+from agentcompass.planning.plan import digest
 from agentcompass.planning.planner import PlannedRun
 from agentcompass.results.conditions import conditions_of
-from agentcompass.results.records import FORMAT_VERSION, RunInfo, shapes_of
-from agentcompass.running.recorder import now
+from agentcompass.results.records import FORMAT_VERSION, RunInfo, now, shapes_of
 
 
-def run_info(run: PlannedRun, run_id: str, concurrency: int, warnings: list[str]) -> RunInfo:
+def describe_run(run: PlannedRun, run_id: str = "") -> RunInfo:
     versions = {"agentcompass-core": metadata.version("agentcompass-core")}
     for entry, plugin in run.parts:
         versions[entry.distribution] = entry.version
         with entry.answering_for("looking up its libraries"):
             versions |= {name: metadata.version(name) for name in plugin.libraries}
-    request = run.parts.stored_request()
-    request["execution"]["task_concurrency"] = concurrency
+    tasks = [job.task for job in run.jobs if job.attempt == 1]
     return RunInfo(
         format_version=FORMAT_VERSION,
         run_id=run_id,
         created_at=now(),
-        request=request,
-        task_ids=list(dict.fromkeys(job.task.id for job in run.jobs)),
-        resource_shapes=shapes_of(run.jobs),
+        request=run.parts.stored_request(),
+        task_ids=[task.id for task in tasks],
+        resource_shapes=shapes_of(run.plans),
         conditions=conditions_of(run),
-        warnings=warnings,
+        warnings=run.warnings,
         versions=versions,
         machine={
             "system": platform.system(),
@@ -38,4 +38,7 @@ def run_info(run: PlannedRun, run_id: str, concurrency: int, warnings: list[str]
             "cpus": os.cpu_count(),
             "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
         },
+        directory=str(Path.cwd()),
+        task_digests={task.id: digest(task)[:16] for task in tasks},
+        price_source=run.parts.tariff.source if run.parts.tariff else None,
     )

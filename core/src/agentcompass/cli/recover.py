@@ -1,0 +1,33 @@
+"""`agentcompass recover`"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from agentcompass.cli.options import condition_options, shared_options
+from agentcompass.display.terminal import say
+
+
+@click.command()
+@click.argument("run")
+@click.option(
+    "--cause",
+    "causes",
+    multiple=True,
+    metavar="CAUSE",
+    help="Tasks with this cause or flag; repeatable.  [default: those with an error]",
+)
+@condition_options
+@shared_options
+def recover(run: str, as_json: bool, **flags: Any) -> None:
+    """Run some of a run's tasks again under new settings, as a labelled recovery run.
+
+    The flags go on top of the settings of RUN, which stays as it is: the scores of the two are
+    never merged. The exit status is as for `run`.
+    """
+    from agentcompass.cli.foreground import execute_run
+    from agentcompass.running.sequels import recovery, stored_run
+
+    execute_run(recovery(stored_run(run, flags), say, **flags), as_json)

@@ -1,0 +1,115 @@
+"""The folder of one attempt, kept so that a kill at any moment leaves a state to go on from.
+
+`detail.json` is the outcome. Until there is one, `pending.json` holds what must not be lost.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+
+from agentcompass.api import File, Submission, log
+from agentcompass.planning.plan import Job
+from agentcompass.results import trajectory
+from agentcompass.results.names import file_names
+from agentcompass.results.reader import DETAIL, PENDING, Damaged, read_record, read_submission
+from agentcompass.results.records import AttemptRecord, Repeat, StoredFile
+from agentcompass.results.writer import Folder
+
+_DAMAGED = "damaged.json"
+_SHELVED = {
+    "verification": ("logs/verification.log",),
+    "rollout": ("logs", "submission", trajectory.FILE, trajectory.JOURNAL, _DAMAGED),
+}
+
+
+class AttemptFolder(Folder):
+    def checkpoint(self, record: AttemptRecord) -> None:
+        self.write_json(PENDING, record)
+
+    def conclude(self, record: AttemptRecord) -> None:
+        self.write_json(DETAIL, record)
+        self.remove(PENDING)
+
+    def write_submission(self, submission: Submission) -> list[StoredFile]:
+        stored = []
+        for path, name in file_names(submission.files, self.redactor.text).items():
+            file = submission.files[path]
+            masked = File(self.redactor.data(file.data), file.mode)
+            self.write_chunks(f"submission/{name}", [masked.data])
+            stored.append(StoredFile.of(path, name, masked))
+        return stored
+
+    def shelve(self, record: AttemptRecord, repeat: Repeat) -> AttemptRecord:
+        """Put a failed try below `tries/`, and return the next one's record.
+
+        The old outcome goes last, so if this is cut short it is simply done again.
+        """
+        shelf = f"tries/{len(record.retries) + 1}"
+        self.write_json(f"{shelf}/{DETAIL}", record)
+        for name in _SHELVED[repeat]:
+            self.move(name, f"{shelf}/{name}")
+        self.checkpoint(following := record.again(repeat))
+        self.remove(DETAIL)
+        return following
+
+    def salvage(self, job: Job, *, awaits_grading: bool = False) -> AttemptRecord | None:
+        """The attempt's outcome, if it ever began. One that was cut off or damaged gets one now.
+
+        With `awaits_grading`, as in a regrade, a submission without an outcome was not cut off.
+        """
+        if not self.path.is_dir():
+            return None
+        record = self._load(DETAIL, job)
+        if record and record.status == "scored":
+            return record
+        if (self.path / trajectory.JOURNAL).exists():
+            trajectory.Journal(self).close()
+        stored = record and record.copy()
+        record = record or self._load(PENDING, job) or self._rebuilt(job)
+        if not record.concluded and not (awaits_grading and record.regradable):
+            if not record.rollout and (steps := trajectory.read_trajectory(self.path)):
+                record.usage = steps.usage()
+                record.rollout_began = True
+            record.interrupt()
+        if record.sequel == "verification":
+            try:
+                read_submission(self.path, record)
+            except Damaged as damage:
+                _report(damage)
+                record.flag("record_damaged")
+                record.submission, record.rollout_stands = None, False
+                if not record.concluded:
+                    record.fail("verifier_failed", damage.message)
+        if record.concluded and record != stored:
+            self.conclude(record)
+        return record
+
+    def _load(self, name: str, job: Job) -> AttemptRecord | None:
+        if not os.path.lexists(self.path / name):
+            return None
+        try:
+            return read_record(self.path / name, job.task.id, job.attempt)
+        except Damaged as damage:
+            _report(damage)
+            self.move(name, _DAMAGED)
+            return None
+
+    def _rebuilt(self, job: Job) -> AttemptRecord:
+        """Without a record, only the shelved tries tell what came before."""
+        record = AttemptRecord.blank(job)
+        for number in itertools.count(1):
+            if not (shelf := self.path / "tries" / str(number)).is_dir():
+                break
+            earlier = AttemptRecord.blank(job)
+            with contextlib.suppress(Damaged):
+                earlier = read_record(shelf / DETAIL, job.task.id, job.attempt)
+            record.retries.append(earlier.as_retry(earlier.sequel or "verification"))
+        if os.path.lexists(self.path / _DAMAGED):
+            record.flag("record_damaged")
+        return record
+
+
+def _report(damage: Damaged) -> None:
+    log.warning(f"{damage.message} The attempt is run again.")

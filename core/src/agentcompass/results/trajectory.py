@@ -1,0 +1,156 @@
+"""A rollout on disk: a journal while it lasts, so that a kill loses nothing, and then one file."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from agentcompass.api import CappedOutput, ExecResult, Message, Tokens, Tool
+from agentcompass.results.records import Usage
+from agentcompass.results.writer import Folder, StorageError
+
+MAX_STORED_OUTPUT = 64 * 2**10
+FILE = "trajectory.json"
+JOURNAL = "trajectory.partial.jsonl"
+
+
+class MessageStep(msgspec.Struct, tag="message"):
+    message: Message
+
+
+class ReplyStep(msgspec.Struct, tag="reply"):
+    message: Message
+    finish_reason: str | None
+    tokens: Tokens | None
+    cost_usd: float | None
+    seconds: float
+
+
+class FaultStep(msgspec.Struct, tag="fault"):
+    """A call of the model that failed, with the tokens that it says it used."""
+
+    error: str
+    tokens: Tokens | None
+    cost_usd: float | None
+    seconds: float
+
+
+class RewindStep(msgspec.Struct, tag="rewind"):
+    """The harness dropped all but the first `kept` messages from the conversation."""
+
+    kept: int
+
+
+class CommandStep(msgspec.Struct, tag="command"):
+    """Without an exit code, the command was still running when the rollout ended."""
+
+    script: str
+    exit_code: int | None = None
+    output: str = ""
+    timed_out: bool = False
+    truncated: bool = False
+    oom_killed: bool = False
+    seconds: float | None = None
+
+    def finish(self, result: ExecResult, seconds: float) -> None:
+        output = CappedOutput(MAX_STORED_OUTPUT)
+        output.write(result.stdout + result.stderr)
+        self.exit_code, self.seconds = result.exit_code, round(seconds, 3)
+        self.output = output.getvalue().decode(errors="replace")
+        self.timed_out, self.oom_killed = result.timed_out, result.oom_killed
+        self.truncated = result.truncated or output.truncated
+
+
+Step = MessageStep | ReplyStep | FaultStep | RewindStep | CommandStep
+
+
+class Trajectory(msgspec.Struct):
+    """Each message stands once, so the file grows in step with the conversation."""
+
+    tools: list[Tool] = []
+    steps: list[Step] = []
+
+    def usage(self) -> Usage:
+        usage = Usage()
+        for step in self.steps:
+            if isinstance(step, ReplyStep | FaultStep):
+                count(step, usage)
+        return usage
+
+
+def count(call: ReplyStep | FaultStep, usage: Usage) -> None:
+    """A failed call that names no tokens is taken to be free."""
+    failed = isinstance(call, FaultStep)
+    usage.failed_model_calls += failed
+    if call.tokens or not failed:
+        usage.add(int(not failed), call.tokens, call.cost_usd)
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    index: int
+    """Of the step, which a later entry may replace. Below zero for a tool."""
+    item: msgspec.Raw
+
+
+_ENTRY = msgspec.json.Decoder(_Entry)
+
+
+class Journal:
+    """Nothing stays in memory, however much a rollout prints."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.failure: StorageError | None = None
+        self._folder = folder
+        self._steps = 0
+        self._tools: list[Tool] = []
+
+    def add(self, step: Step) -> int:
+        self._steps += 1
+        self.replace(self._steps - 1, step)
+        return self._steps - 1
+
+    def replace(self, index: int, item: Step | Tool) -> None:
+        try:
+            self._folder.append_json(JOURNAL, (index, item))
+        except StorageError as error:
+            self.failure = error
+            raise
+
+    def offer(self, tool: Tool) -> None:
+        if tool not in self._tools:
+            self._tools.append(tool)
+            self.replace(-len(self._tools), tool)
+
+    def close(self) -> None:
+        self._folder.write_chunks(FILE, _assembled(self._folder.path / JOURNAL))
+        self._folder.remove(JOURNAL)
+
+
+def _assembled(journal: Path) -> Iterator[bytes]:
+    """The JSON of a `Trajectory`, with a line for each step."""
+    with journal.open("rb") if journal.exists() else io.BytesIO() as file:
+        offsets, offset = {}, 0
+        for line in file:
+            with contextlib.suppress(ValueError, msgspec.DecodeError):  # A kill can tear the last.
+                offsets[_ENTRY.decode(line).index] = offset
+            offset += len(line)
+        for opening, is_tool in ((b'{"tools": [', True), (b'\n], "steps": [', False)):
+            yield opening
+            chosen = (offset for index, offset in offsets.items() if (index < 0) == is_tool)
+            for number, offset in enumerate(chosen):
+                file.seek(offset)
+                yield (b",\n" if number else b"\n") + bytes(_ENTRY.decode(file.readline()).item)
+        yield b"\n]}\n"
+
+
+def read_trajectory(folder: Path) -> Trajectory | None:
+    """Also of a rollout that is still going. None if there was none, or it cannot be read."""
+    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+        if (folder / JOURNAL).exists():
+            return msgspec.json.decode(b"".join(_assembled(folder / JOURNAL)), type=Trajectory)
+        return msgspec.json.decode((folder / FILE).read_bytes(), type=Trajectory)
+    return None

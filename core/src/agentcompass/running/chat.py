@@ -1,0 +1,129 @@
+"""The model of one attempt. Every call passes through here, to be budgeted and recorded."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from agentcompass.api import (
+    HarnessCrashed,
+    LimitReached,
+    Message,
+    ModelUnavailable,
+    Reply,
+    Tokens,
+    Tool,
+    log,
+)
+from agentcompass.planning.components import Components
+from agentcompass.results.trajectory import FaultStep, MessageStep, ReplyStep, RewindStep, count
+from agentcompass.running.brakes import RunStopped
+from agentcompass.running.calls import Call
+from agentcompass.running.coordinator import Coordinator
+from agentcompass.running.recorder import Recorder
+
+
+class RecordedChat:
+    def __init__(self, parts: Components, run: Coordinator, record: Recorder) -> None:
+        self._parts = parts
+        self._run = run
+        self._record = record
+        self._conversation: list[Message] = []
+        self._tokens, self._cost_usd = 0, 0.0
+        self.failure: ModelUnavailable | RunStopped | None = None
+        """Why the latest call failed, if it did."""
+        self.limit: LimitReached | None = None
+        """The budget that refused a call, if one did."""
+        self.unanswered_seconds = 0.0
+        """How long the call had taken that was cancelled, if one was."""
+        self.slowest_reply = 0.0
+
+    @property
+    def never_answered(self) -> bool:
+        return bool(self._conversation) and not self._record.detail.usage.model_calls
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
+        if not (self._parts.model and self._run.throttle):
+            raise HarnessCrashed("the harness called a model, but declares `uses_model = False`")
+        self._record_input(messages, tools)
+        call = Call(self._parts.model, self._run.throttle, self._check, self._record_failure)
+        try:
+            reply = await call.make(messages, tools)
+        except (ModelUnavailable, RunStopped) as error:
+            self.failure = error
+            raise
+        except LimitReached as limit:
+            if not self.never_answered:
+                raise
+            # The agent has written nothing yet, so this is how the model is served or called.
+            self.failure = ModelUnavailable(
+                f"the very first prompt does not fit: {str(limit).rstrip('.')}. Lower "
+                '"max_tokens" in --model-params, or serve a longer context.'
+            )
+            raise self.failure from None
+        except asyncio.CancelledError:
+            self.unanswered_seconds = time.monotonic() - call.started if call.started else 0.0
+            raise
+        self.failure = None
+        return self._record_reply(reply, round(time.monotonic() - (call.started or 0), 3))
+
+    def _check(self) -> None:
+        budget, brakes = self._record.detail.plan.budget, self._run.brakes
+        if budget.cost_usd and self._cost_usd >= budget.cost_usd:
+            self.limit = LimitReached("cost_limit", f"the agent spent ${self._cost_usd:.4f}")
+        elif budget.tokens and self._tokens >= budget.tokens:
+            self.limit = LimitReached("cost_limit", f"the agent used {self._tokens} tokens")
+            self._record.flag("token_limit")
+        if self.limit and self.never_answered:
+            raise ModelUnavailable("calls that failed have used up the attempt's budget")
+        if self.limit:
+            raise self.limit
+        if "model" in brakes.broken or not brakes.within_budget():
+            raise RunStopped
+
+    def _record_input(self, messages: Sequence[Message], tools: Sequence[Tool]) -> None:
+        kept = 0
+        for old, new in zip(self._conversation, messages, strict=False):
+            if old != new:
+                break
+            kept += 1
+        journal = self._record.journal
+        if kept < len(self._conversation):
+            journal.add(RewindStep(kept))
+        for message in messages[kept:]:
+            journal.add(MessageStep(message))
+        for tool in tools:
+            journal.offer(tool)
+        self._conversation = list(messages)
+
+    def _record_reply(self, reply: Reply, seconds: float) -> Reply:
+        if (cost_usd := self._cost_of(reply.tokens)) is not None:
+            reply = msgspec.structs.replace(reply, cost_usd=cost_usd)
+        if not reply.tokens and self._run.brakes.uncounted():
+            self._record.flag("budget_not_enforced")
+        self._run.brakes.worked("model")
+        self.slowest_reply = max(self.slowest_reply, seconds)
+        self._conversation.append(reply.message)
+        self._count(
+            ReplyStep(reply.message, reply.finish_reason, reply.tokens, reply.cost_usd, seconds)
+        )
+        log.info("the model replied", seconds=seconds, finish_reason=reply.finish_reason)
+        return reply
+
+    def _record_failure(self, error: ModelUnavailable, seconds: float) -> None:
+        error.args = (self._parts.redactor.error(str(error)),)
+        cost_usd = self._cost_of(error.tokens)
+        self._count(FaultStep(str(error), error.tokens, cost_usd, round(seconds, 3)))
+
+    def _cost_of(self, tokens: Tokens | None) -> float | None:
+        return self._parts.tariff.of(tokens) if self._parts.tariff and tokens else None
+
+    def _count(self, call: ReplyStep | FaultStep) -> None:
+        self._tokens += call.tokens.total if call.tokens else 0
+        self._cost_usd += call.cost_usd or 0.0
+        self._run.brakes.charge(call.tokens, call.cost_usd)
+        count(call, self._record.detail.usage)
+        self._record.journal.add(call)

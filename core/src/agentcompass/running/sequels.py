@@ -1,0 +1,180 @@
+"""What follows from a stored run: its resumption, a regrade, or a recovery run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentcompass.api import InputError, nearest, some
+from agentcompass.planning.config import build_runtime
+from agentcompass.planning.plan import Job, digest
+from agentcompass.planning.planner import PlannedRun, plan_run
+from agentcompass.planning.stored import rebuild_request
+from agentcompass.results import trajectory
+from agentcompass.results.description import describe_run
+from agentcompass.results.differences import differences, narrowed
+from agentcompass.results.reader import Damaged, Run, find_run, read_submission
+from agentcompass.results.records import Origin
+from agentcompass.results.run_folder import RunFolder, exists_already
+from agentcompass.running.targets import Target, continuing, group_of
+
+Say = Callable[[str], object]
+
+_OWN_RUNTIME = ("provider_limits", "env_open_qps", "data_dir")
+
+
+def stored_run(name: str, flags: dict[str, Any]) -> Run:
+    place = {key: flags.get(key) for key in ("results_dir", "run_name")}
+    return find_run(name, group_of(build_runtime(flags.get("config", ()), **place)))
+
+
+def resumption(run: Run, say: Say, **flags: Any) -> Target:
+    """Continue a run under the request that it stored, with `flags` above that."""
+    if not run.info.regrade_of:
+        return continuing(run, _replan(run, run.info.latest.request, say, **flags))
+    planned = _replan(run, run.info.latest.request, say, frozen_agent=True, **flags)
+    return continuing(run, _with_old_rollouts(planned, run))
+
+
+def regrading(run: Run, say: Say, **flags: Any) -> Target:
+    _refuse_a_live(run)
+    if not any(record.regradable for record in run.attempts()):
+        raise InputError(f"{run.path} cannot be regraded: {_why_not_regradable(run)}")
+    planned = _replan(run, _request_for(run, run.info.task_ids), say, frozen_agent=True, **flags)
+    if strangers := {job.task.id for job in planned.jobs} - set(run.info.task_ids):
+        raise InputError(f'"sample_ids": {run.path} has no task {some(sorted(strangers))}.')
+    if planned.parts.request.execution.attempts.k != run.k:
+        raise InputError(f'"attempts.k" must stay {run.k}: a regrade makes no attempt of its own.')
+    if not all(plan.regradable for plan in planned.plans):
+        raise InputError('a regrade needs "evaluation_environment_mode" to stay "fresh".')
+    planned = _with_old_rollouts(planned, run)
+    fill = functools.partial(_copy_rollouts, run, planned.jobs)
+    return _derived(run, planned, "regrade", [])._replace(fill=fill)
+
+
+def recovery(run: Run, say: Say, causes: Sequence[str] = (), **flags: Any) -> Target:
+    """Without `causes`, the tasks with an error are chosen."""
+    _refuse_a_live(run)
+    marks: dict[str, dict[str, None]] = {}
+    for record in run.attempts():
+        is_error = ["error"] * (record.status == "error")
+        for mark in filter(None, [record.cause, *record.flags, *is_error]):
+            marks.setdefault(mark, {})[record.task_id] = None
+    causes = [cause.strip().lower() for cause in causes] or ["error"]
+    for cause in causes:
+        if cause not in marks:
+            raise InputError(
+                f'--cause: no attempt of {run.path} has "{cause}". {nearest(cause, marks)}'
+            )
+    chosen = [id for id in run.info.task_ids if any(id in marks[cause] for cause in causes)]
+    planned = _replan(run, _request_for(run, chosen), say, **flags)
+    return _derived(run, planned, "recovery", causes)
+
+
+def _refuse_a_live(run: Run) -> None:
+    if run.live:
+        raise InputError(f"{run.path} is still going.", hint="Wait for it to end, or stop it.")
+
+
+def _why_not_regradable(run: Run) -> str:
+    if not any(shape.role == "verifier" for shape in run.info.resource_shapes):
+        return (
+            "its verifier ran in the task's own sandbox, whose state is gone.\nFor a run that can "
+            """be, use --env-params '{"evaluation_environment_mode": "fresh"}'."""
+        )
+    if any("submission_masked" in record.flags for record in run.attempts()):
+        return "its submissions held a secret, so the stored ones differ from the agent's."
+    return "no attempt got as far as a submission. Continue it with --reuse."
+
+
+def _request_for(run: Run, task_ids: Sequence[str]) -> dict[str, Any]:
+    """For a new run beside this one, of these tasks."""
+    request: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(run.info.latest.request))
+    with contextlib.suppress(KeyError, TypeError):  # `rebuild_request` reports the damage.
+        request["benchmark"]["params"] |= {"sample_ids": list(task_ids), "limit": None}
+        request["runtime"] = {name: request["runtime"][name] for name in _OWN_RUNTIME}
+        request["runtime"] |= {"results_dir": str(run.path.absolute().parent), "run_name": None}
+    return request
+
+
+def _replan(run: Run, stored: dict[str, Any], say: Say, **flags: Any) -> PlannedRun:
+    request = rebuild_request(stored, f"the run {run.info.run_id}", **flags)
+    try:
+        return plan_run(request, say)
+    except InputError as error:
+        if (directory := run.info.latest.directory) in (None, str(Path.cwd())):
+            raise
+        hint = f"The run was started in {directory}, where its relative paths begin."
+        raise InputError(error.message, "\n".join(filter(None, [error.hint, hint]))) from None
+
+
+def _derived(run: Run, planned: PlannedRun, kind: str, causes: Sequence[str]) -> Target:
+    runtime, info = planned.parts.request.runtime, describe_run(planned)
+    group, stem = group_of(runtime), f"{run.path.absolute().name[-150:]}-{kind}"
+    if runtime.run_id and os.path.lexists(group / runtime.run_id):
+        raise exists_already(group / runtime.run_id)
+    ids = itertools.chain([runtime.run_id or stem], (f"{stem}-{n}" for n in itertools.count(2)))
+    path = next(group / id for id in ids if not os.path.lexists(group / id))
+    shared = set(info.task_ids) & set(run.info.task_ids)
+    changes = map(str, differences([narrowed(run, shared) if shared else run.info, info]))
+    origin = Origin(path=str(run.path.absolute()), causes=list(causes), changes=list(changes))
+    lineage = {"recovery_of": run.info.recovery_of, f"{kind}_of": run.info.run_id, "origin": origin}
+    return Target(planned, path, lineage=lineage)
+
+
+def _with_old_rollouts(planned: PlannedRun, run: Run) -> PlannedRun:
+    """Only the verifier is planned anew. The rest of each plan stays what the agent really had."""
+
+    def jobs() -> Iterator[Job]:
+        for id, alike in itertools.groupby(planned.jobs, lambda job: job.task.id):
+            records = (run.attempt(id, n) or run.pending(id, n) for n in range(1, run.k + 1))
+            old = next((record.plan for record in records if record), None)
+            for job in alike:
+                new = job.plan
+                if old and old.fingerprint != new.fingerprint:
+                    seconds = new.deadlines.verification
+                    new = msgspec.structs.replace(
+                        old,
+                        verifier=new.verifier,
+                        deadlines=msgspec.structs.replace(old.deadlines, verification=seconds),
+                        fingerprint=digest(["regraded", new.fingerprint]),
+                    )
+                yield msgspec.structs.replace(job, plan=new)
+
+    return planned._replace(jobs=list(jobs()))
+
+
+def _copy_rollouts(run: Run, jobs: Sequence[Job], folder: RunFolder) -> None:
+    """No verdict of the old verifier is carried over, only those that no verifier gave."""
+    for job in jobs:
+        if not (record := run.attempt(job.task.id, job.attempt)):
+            continue
+        source, copy = (
+            run.folder(job.task.id, job.attempt),
+            folder.attempt(job.task.id, job.attempt),
+        )
+        record.plan, record.retries = job.plan, []
+        record.environments = [msgspec.structs.replace(e, kept=False) for e in record.environments]
+        with contextlib.suppress(FileNotFoundError):
+            copy.write_bytes(trajectory.FILE, (source / trajectory.FILE).read_bytes())
+        if record.submission is None:
+            copy.conclude(record)
+            continue
+        record = record.ungraded()
+        try:
+            if not record.regradable:
+                raise Damaged(source / "submission", "a secret in it was masked")
+            record.submission = copy.write_submission(read_submission(source, record))
+        except Damaged as damage:
+            record.submission, record.rollout_stands = None, True
+            record.fail("verifier_failed", damage.message)
+            copy.conclude(record)
+        else:
+            copy.checkpoint(record)

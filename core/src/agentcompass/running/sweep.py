@@ -1,0 +1,62 @@
+"""Close what earlier runs left on a run's provider when they were killed."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+from agentcompass.api import AttemptError, EnvironmentLost, Lease, log
+from agentcompass.planning.components import BoundProvider
+from agentcompass.running.guard import guarded
+from agentcompass.running.leases import Owner, is_well_named, owner_prefix
+
+_SECONDS = 60
+_AT_ONCE = 16
+
+
+async def sweep(provider: BoundProvider, own: Owner | None = None) -> list[Lease]:
+    """Also close what `own` still holds. Return the leases that could not be closed.
+
+    Kept sandboxes stay, and so do those of live runs and of other users.
+    """
+    here, prefix = (provider.id, provider.plugin.location()), owner_prefix()
+    dead = [owner for owner in Owner.all() if not owner.alive]
+    owners = [
+        one for one in dead if (claim := one.claim) and (claim.provider, claim.location) == here
+    ]
+    held = {lease.name: lease for one in [*owners, *filter(None, [own])] for lease in one.leases}
+    # A create that was on its way at the kill can land after its lease was dropped.
+    labelled = {
+        lease.name: lease
+        for lease in await _listed(provider, list(held.values()))
+        if is_well_named(lease)
+        and lease.owner.startswith(prefix)
+        and ((own and lease.owner == own.name) or not Owner(lease.owner).alive)
+    }
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def close(lease: Lease) -> Lease | None:
+        try:
+            async with turns, guarded("closing it", EnvironmentLost, _SECONDS):
+                await provider.hooks.env_close(lease=lease)
+        except AttemptError as error:
+            log.info(f"{lease.name} was not closed: {error}")
+            return lease
+        log.info("closed a sandbox that was left behind", name=lease.name, run=lease.run_id)
+        Owner(lease.owner).release(lease)
+        return None
+
+    left = await asyncio.gather(*(close(one) for one in (labelled | held).values() if not one.keep))
+    for owner in owners:
+        owner.forget_if_empty()
+    return list(filter(None, left))
+
+
+async def _listed(provider: BoundProvider, known: Sequence[Lease]) -> list[Lease]:
+    try:
+        async with guarded("listing the sandboxes", EnvironmentLost, _SECONDS):
+            listing = provider.hooks.env_list(known=known)
+            return [] if listing is None else list(await listing)
+    except AttemptError as error:
+        log.info(f"no sandbox could be found by label: {error}")
+        return []

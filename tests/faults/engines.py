@@ -1,0 +1,84 @@
+"""A Docker engine that a test may restart, behind a socket that can delay or refuse a create."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import threading
+import time
+
+import docker
+
+from tests.fixtures import ROOT, need
+
+REFUSAL = b'{"message":"the engine is out of breath"}'
+
+
+class OwnEngine:
+    def __init__(self, shared, images):
+        need(os.geteuid() == 0 and shutil.which("dockerd"), "root and dockerd, for a second engine")
+        self._name = f"agentcompass-{secrets.token_hex(3)}"
+        self._images = {name: shared.images.get(name) for name in images}
+        self.create_faults = []
+        """The next creates are "late" or "refused", one each."""
+
+    def __enter__(self):
+        self._socket = self.control("start").removeprefix("unix://")
+        self.client = docker.DockerClient(f"unix://{self._socket}")
+        for name, image in self._images.items():
+            self.client.images.load(b"".join(image.save()))[0].tag(name)
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(f"{self._socket}.front")
+        self._listener.listen(256)
+        self.host = f"unix://{self._socket}.front"
+        threading.Thread(target=self._serve, daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._listener.close()
+        self.client.close()
+        self.control("start")
+        self.control("stop")
+        shutil.rmtree(f"/var/tmp/{self._name}", ignore_errors=True)
+
+    def control(self, verb):
+        variables = os.environ | {"ENGINE_NAME": self._name}
+        return subprocess.check_output(
+            [ROOT / ".ci/engine", verb], env=variables, text=True
+        ).strip()
+
+    @property
+    def containers(self):
+        return self.client.api.containers(all=True)
+
+    def _serve(self):
+        with contextlib.suppress(OSError):
+            while True:
+                client = self._listener.accept()[0]
+                threading.Thread(target=self._relay, args=[client], daemon=True).start()
+
+    def _relay(self, client):
+        with contextlib.suppress(OSError), client, socket.socket(socket.AF_UNIX) as engine:
+            engine.connect(self._socket)
+            back = threading.Thread(target=self._carry, args=(engine, client), daemon=True)
+            back.start()
+            self._carry(client, engine)
+            back.join()
+
+    def _carry(self, source, target):
+        with contextlib.suppress(OSError):
+            while data := source.recv(2**16):
+                is_create = data.startswith(b"POST ") and b"/containers/create" in data[:60]
+                fault = is_create and self.create_faults and self.create_faults.pop(0)
+                if fault == "refused":
+                    head = b"HTTP/1.1 500 No\r\nConnection: close\r\nContent-Length: %d\r\n\r\n"
+                    source.sendall(head % len(REFUSAL) + REFUSAL)
+                    time.sleep(0.2)
+                    break
+                time.sleep(0.7 if fault else 0)
+                target.sendall(data)
+        for end in (source, target):
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)

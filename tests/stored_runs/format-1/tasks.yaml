@@ -1,0 +1,3 @@
+- {id: solved, instruction: Write right., verify: grep right answer, artifacts: answer, category: easy}
+- {id: failed, instruction: Write wrong., verify: grep right answer, artifacts: answer, category: easy}
+- {id: slow/verifier, instruction: Write right., verify: "[ -e ../../run/summary.json ] || sleep 600; grep right answer", artifacts: answer}
