@@ -79,4 +79,4 @@ def test_timeout_seconds_stops_the_run_ready_to_resume(cli, run_tasks):
     assert (run.status, run.json["stopped"]["reason"]) == (1, "timeout")
     assert not list(Path().glob("workspace/*"))
     Path("go").touch()
-    assert cli("run", "--json", reuse=run.path, timeout_seconds=600).json["score"] == 1
+    assert cli("run", "--json", reuse=run.path).json["score"] == 1

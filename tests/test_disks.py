@@ -66,12 +66,19 @@ def test_a_full_results_disk_stops_the_run_and_harms_nothing(cli, run_tasks, sma
     assert not [*Path().glob("workspace/*"), *small_disk.rglob(".~*")]
     first = run.file("t", "detail.json").read_bytes()
 
+    subprocess.run(f"cd {small_disk}; cat /dev/zero >> big", shell=True)
     assert cli("run", reuse=run.path).status == 1
     assert cli("summary", run.path, "--json").json["scored"] == 1
     (small_disk / "big").unlink()
     resumed = cli("run", "--json", reuse=run.path)
     assert (resumed.json["scored"], resumed.json["warnings"]) == (3, [])
     assert run.file("t", "detail.json").read_bytes() == first
+
+
+def test_a_verdict_is_saved_even_as_the_results_disk_fills(run_tasks, small_disk):
+    row = {"verify": f"cd {small_disk}; {FILL} 2> /dev/null; false"}
+    run = run_tasks("noop", row, results_dir="small/results")
+    assert (run.detail("t")["score"], run.json["stopped"]["reason"]) == (0, "storage")
 
 
 @pytest.mark.parametrize(

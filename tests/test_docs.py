@@ -1,5 +1,7 @@
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ from agentcompass import registry
 from agentcompass.api.validation import fields_of
 from agentcompass.cli import main
 from agentcompass.testing import ScriptedModel, Turn
-from tests.fixtures import ROOT
+from tests.fixtures import COMMAND, ROOT
 from tests.schema_tables import PAGES, with_fresh_tables
 
 FOLDERS = {
@@ -46,7 +48,7 @@ def test_each_plugin_has_a_page_that_describes_every_field(entry):
 def test_every_command_and_flag_is_documented():
     text = (ROOT / "docs/commands.md").read_text()
     flags = [name for param in main.commands["run"].params for name in param.opts if name[0] == "-"]
-    assert not [name for name in [*main.commands, *flags] if f"`{name}" not in text]
+    assert not [name for name in [*main.list_commands(None), *flags] if f"`{name}" not in text]
 
 
 def test_ci_runs_the_readmes_test_command():
@@ -75,6 +77,20 @@ def test_the_example_network_policies_plan(cli):
     Path("network.yaml").write_text(blocks("docs/network.md", "yaml")[0])
     plan = cli("plan", "starter", "noop", env="docker", config="network.yaml").out
     assert "rollout allowlist [*.corp.example, 10.0.0.0/8:5432, pypi.example] (user)" in plan
+
+
+def test_the_walk_through_gives_what_it_shows(image, monkeypatch):
+    page = "docs/walkthrough.md"
+    Path("tasks.yaml").write_text(blocks(page, "yaml")[0])
+    own = Path(os.environ["XDG_CONFIG_HOME"], "agentcompass/config.yaml")
+    own.parent.mkdir(parents=True)
+    own.write_text(f"benchmarks: {{shell_tasks: {{default_image: {image('test-debian')}}}}}")
+    prefix, statuses = f'agentcompass() {{ {shlex.join(COMMAND)} "$@"; }}\n', []
+    for script, shown in zip(blocks(page, "sh"), blocks(page, "text"), strict=True):
+        done = subprocess.run(["sh", "-ec", prefix + script], stdout=subprocess.PIPE, text=True)
+        statuses.append(done.returncode)
+        assert not [line for line in shown.splitlines() if line not in done.stdout], done.stdout
+    assert statuses == [0, 0, 1, 0, 1]
 
 
 def test_the_example_harness_works(run_tasks, install):

@@ -55,7 +55,8 @@ def test_every_wheel_installs_and_every_plugin_loads(cli, wheels):
     assert cli("run", "starter", "oracle", "--json", command=command).json["score"] == 1
     plugins = cli("list", "--json", command=command).json
     assert [plugin["id"] for plugin in plugins] == [p["id"] for p in cli("list", "--json").json]
-    for plugin in plugins:
+    assert cli("view", *Path("results").iterdir(), output="r.html", command=command).status == 0
+    for plugin in filter(lambda plugin: plugin["kind"] != "command", plugins):
         assert cli("config", "docs", plugin["kind"], plugin["id"], command=command).status == 0
 
 

@@ -60,6 +60,14 @@ def test_a_broken_plugin_breaks_only_the_runs_that_choose_it(cli, run_tasks, ins
     assert run_tasks("noop", {}).status == 0
 
 
+def test_a_command_plugin_is_listed_unimported_and_breaks_only_itself(cli, install):
+    install("acme", "import missing_library", commands="hello = acme:hello")
+    listed = " ".join(cli("--help").out.split())
+    assert "hello" in listed
+    assert "diagnose Say why" in listed
+    assert cli("hello").refused("from acme is broken", "missing_library")
+
+
 def test_two_claims_on_one_id_name_both(run_tasks, install):
     install("acme", "", harnesses="noop = acme:Mine")
     assert run_tasks("noop", {}).refused("acme and agentcompass-baselines both claim")

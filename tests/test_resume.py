@@ -14,7 +14,7 @@ from agentcompass.planning.planner import plan_run
 from agentcompass.planning.stored import rebuild_request
 from agentcompass.results.attempt_folder import AttemptFolder
 from agentcompass.results.writer import Folder
-from agentcompass.testing import ScriptedModel, Turn
+from agentcompass.testing import Raw, ScriptedModel, Turn
 from tests.fixtures import COMMAND, FRESH, NOWHERE, SUBMIT, arguments, eventually, write_tasks
 
 KEY = "sk-0123456789abcdef"
@@ -56,6 +56,7 @@ def test_a_killed_run_keeps_its_scores_and_loses_no_paid_call(cli):
             assert "still going" in cli("summary", "r").out
             assert "still going" in cli("recover", "r").err
         assert "Resume: agentcompass run --reuse results/r\n" in cli("summary", "r").out
+        assert cli("summary", "r", "--json").json["model_calls"] == 3
         finished = contents("results/r/tasks/t")
         run = cli(*words, "--reuse", **flags)
     assert (run.status, run.json["run_id"], run.json["score"]) == (0, "r", 1)
@@ -74,6 +75,7 @@ def test_a_saved_submission_is_graded_without_its_rollout(cli, params, rollouts)
         "run", "shell_tasks", "oracle", benchmark_params=tasks, env_params=params, run_id="r"
     ):
         pass
+    assert cli("regrade", "r").status == (0 if params else 2)
     assert cli("run", "--json", reuse="r").json["score"] == 1
     assert len(Path("rollouts").read_text()) == rollouts
 
@@ -181,6 +183,17 @@ def test_a_secret_is_asked_for_again(cli, run_tasks, monkeypatch):
     assert cli("run", reuse=run.path).status == 0
 
 
+def test_a_key_goes_only_to_the_address_that_stands_beside_it(cli, run_tasks, monkeypatch):
+    with ScriptedModel([Raw(404, {})]) as old, ScriptedModel([SUBMIT]) as new:
+        monkeypatch.setenv("MODEL_BASE_URL", new.url)
+        run = run_tasks("mini_swe_agent", {}, model=old)
+        assert f"--model-base-url {old.url}" in run.err
+        monkeypatch.setenv("MODEL_API_KEY", KEY)
+        resumed = cli("run", reuse=run.path)
+    assert (resumed.status, len(old.requests), len(new.requests)) == (0, 1, 1)
+    assert f"now called at {new.url}" in resumed.err
+
+
 def test_a_launch_is_resumed_by_the_command_that_it_prints(cli):
     tasks = write_tasks({"setup": "[ -e ../../go ]"})
     defaults = {"benchmark": {"id": "shell_tasks", **tasks}, "harness": "noop"}
@@ -208,7 +221,7 @@ def test_regrade_grades_the_same_work_with_a_mended_verifier_and_no_model(cli, r
     assert again.steps("t", "reply") == run.steps("t", "reply")
     assert contents(run.path) == before
     assert cli("run", "--json", reuse=again.path).json["retries"] == 0
-    assert agentcompass.regrade(again.path).score == 0.5
+    assert agentcompass.regrade(agentcompass.summary(again.path)).score == 0.5
 
 
 def test_a_regrade_keeps_the_conditions_of_the_rollout_on_record(cli, run_tasks, image):

@@ -84,14 +84,15 @@ def test_a_damaged_record_is_reported_kept_and_run_again(cli, run_tasks, damage)
     assert len(Path("rollouts").read_text()) == 3
 
 
-def test_a_damaged_submission_is_not_graded(cli, run_tasks):
+def test_a_damaged_submission_is_not_graded_and_earns_no_second_rollout(cli, run_tasks):
     row = ROW | {"verify": "[ -e ../../go ] || sleep 600; grep 1 a"}
     flags = {"execution_params": {"evaluation_timeout_seconds": 2}, "max_retries": 0}
     run = run_tasks("oracle", row, env_params=FRESH, **flags)
     run.file("t", "submission/a").write_text("")
     Path("go").touch()
     resumed = cli("run", "--json", reuse=run.path)
-    assert (resumed.json["score"], "submission/a: is damaged" in resumed.err) == (1, True)
+    assert (resumed.json["errors"], "submission/a: is damaged" in resumed.err) == (1, True)
+    assert len(Path("rollouts").read_text()) == 1
 
 
 @given(st.lists(st.text(), max_size=5), st.integers(0, 400))

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import docker
 
@@ -17,14 +18,20 @@ REFUSAL = b'{"message":"the engine is out of breath"}'
 
 
 class OwnEngine:
-    def __init__(self, shared, images):
+    def __init__(self, shared, images, quotas=False):
         need(os.geteuid() == 0 and shutil.which("dockerd"), "root and dockerd, for a second engine")
         self._name = f"agentcompass-{secrets.token_hex(3)}"
         self._images = {name: shared.images.get(name) for name in images}
+        self._state = Path("/var/tmp", self._name)
+        self._quotas = quotas and need(shutil.which("mkfs.btrfs"), "btrfs-progs, for disk quotas")
         self.create_faults = []
         """The next creates are "late" or "refused", one each."""
 
     def __enter__(self):
+        if self._quotas:
+            (self._state / "data").mkdir(parents=True)
+            script = "truncate -s 1G disk && mkfs.btrfs -q disk && mount -o loop disk data"
+            subprocess.run(script, shell=True, check=True, cwd=self._state)
         self._socket = self.control("start").removeprefix("unix://")
         self.client = docker.DockerClient(f"unix://{self._socket}")
         for name, image in self._images.items():
@@ -41,7 +48,9 @@ class OwnEngine:
         self.client.close()
         self.control("start")
         self.control("stop")
-        shutil.rmtree(f"/var/tmp/{self._name}", ignore_errors=True)
+        # The disk with quotas, or a mount that the engine left when it crashed.
+        subprocess.run(["umount", "--lazy", self._state / "data"], stderr=subprocess.DEVNULL)
+        shutil.rmtree(self._state, ignore_errors=True)
 
     def control(self, verb):
         variables = os.environ | {"ENGINE_NAME": self._name}

@@ -106,7 +106,7 @@ class Storm:
                 for number, moment in enumerate(moments):
                     self._kill(model, moment, signal.SIGKILL)
                     if number % 5 == 0:
-                        self._kill(model, moment + 1, signal.SIGINT)
+                        self._kill(model, self._replies + 1, signal.SIGINT)
                 self._start(model).wait()
             finally:
                 over.set()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
@@ -31,6 +32,7 @@ GROUPS = {
     "env": "agentcompass.environments",
     "model": "agentcompass.models",
     "recipe": "agentcompass.recipes",
+    "command": "agentcompass.commands",
     "observer": "agentcompass.hooks",
 }
 _BASES = {
@@ -83,7 +85,9 @@ def _describe(kind: str, point: metadata.EntryPoint) -> Entry:
     assert point.dist is not None
     about = point.dist.metadata.json
     name, version, summary = (str(about.get(key, "")) for key in ("name", "version", "summary"))
-    return Entry(kind, point.name, name, version, summary, point.value)
+    # A package with several plugins describes each in a list item of its README.
+    item = re.search(rf"^- `{re.escape(point.name)}`: (.+)", str(about.get("description")), re.M)
+    return Entry(kind, point.name, name, version, item[1] if item else summary, point.value)
 
 
 def ids(kind: str) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import os
 import re
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
@@ -13,11 +14,10 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 from agentcompass.api import InputError, in_thread, nearest
 from agentcompass.display.progress import progress_display
 from agentcompass.display.terminal import say
-from agentcompass.planning.config import build_runtime
 from agentcompass.planning.launch import build_launch
 from agentcompass.planning.planner import plan_run
 from agentcompass.planning.request import LogLevel
-from agentcompass.results.reader import Run, find_run
+from agentcompass.results.reader import Run, open_run
 from agentcompass.results.summary import Summary, summarize
 from agentcompass.running.batch import Batch
 from agentcompass.running.entrance import prepare
@@ -25,6 +25,8 @@ from agentcompass.running.sequels import recovery, regrading, stored_run
 from agentcompass.running.targets import Target, targets_of
 
 T = TypeVar("T")
+_Run = str | os.PathLike[str]
+"""A run's id, its folder, or its `Summary`."""
 _Params = Mapping[str, Any] | str | None
 
 
@@ -40,7 +42,7 @@ class SharedOptions(TypedDict, total=False):
     data_dir: str | Path | None
     run_name: str | None
     run_id: str | None
-    reuse: bool | str | Path | None
+    reuse: bool | _Run | None
     timeout_seconds: float | None
     progress: Literal["auto", "plain", "none"] | None
     log_level: LogLevel | None
@@ -96,19 +98,22 @@ async def async_run_evaluation(
     return await _execute_one(lambda: prepare(benchmark, harness, say, model=model, **flags))
 
 
-def regrade(run: str | Path, **options: Unpack[RegradeOptions]) -> Summary:
+def regrade(run: _Run, **options: Unpack[RegradeOptions]) -> Summary:
     """Do what `agentcompass regrade` does."""
     flags = _flags(options, RegradeOptions)
-    return _wait_for(_execute_one(lambda: regrading(stored_run(str(run), flags), say, **flags)))
+    return _wait_for(_execute_one(lambda: regrading(stored_run(run, flags), say, **flags)))
 
 
 def recover(
-    run: str | Path, cause: str | Sequence[str] = (), **options: Unpack[Options]
+    run: _Run,
+    cause: str | Sequence[str] = (),
+    tasks: Sequence[str] = (),
+    **options: Unpack[Options],
 ) -> Summary:
     """Do what `agentcompass recover` does."""
     flags, causes = _flags(options, Options), [cause] if isinstance(cause, str) else cause
-    stored = stored_run(str(run), flags)
-    return _wait_for(_execute_one(lambda: recovery(stored, say, causes, **flags)))
+    stored = stored_run(run, flags)
+    return _wait_for(_execute_one(lambda: recovery(stored, say, causes, tasks, **flags)))
 
 
 def launch(
@@ -126,12 +131,12 @@ async def async_launch(
     return dict(zip(requests, await _execute(Batch(targets_of(runs), concurrency)), strict=True))
 
 
-def load_run(run: str | Path, *, results_dir: str | Path | None = None) -> Run:
+def load_run(run: _Run, *, results_dir: str | Path | None = None) -> Run:
     """Open a finished or running run, by its folder or its id."""
-    return find_run(str(run), Path(build_runtime(results_dir=results_dir).results_dir).expanduser())
+    return open_run(run, results_dir)
 
 
-def summary(run: str | Path, *, results_dir: str | Path | None = None) -> Summary:
+def summary(run: _Run, *, results_dir: str | Path | None = None) -> Summary:
     """The summary of a finished or running run, by its folder or its id."""
     return summarize(load_run(run, results_dir=results_dir))
 

@@ -68,6 +68,7 @@ from agentcompass.api.submission import File, Submission
 from agentcompass.api.task import Amount, Needs, Resources, Task, TaskKind
 from agentcompass.api.threads import in_thread, uninterrupted
 from agentcompass.api.transfer import download, mirror, upload
+from agentcompass.api.usage import Reading
 from agentcompass.api.validation import validate
 from agentcompass.api.watchdog import Watchdog
 
@@ -123,6 +124,7 @@ __all__ = [
     "Price",
     "Provider",
     "ProviderBusy",
+    "Reading",
     "Recipe",
     "Reply",
     "Resources",

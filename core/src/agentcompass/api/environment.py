@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from agentcompass.api.network import NetworkPolicy
+from agentcompass.api.usage import Reading
 
 MAX_OUTPUT = 2**20
 MAX_FILE = 256 * 2**20
@@ -72,6 +73,9 @@ class Environment(ABC):
     entrance: str | None = None
     """A command with which the user gets a shell in a kept sandbox."""
 
+    sample_seconds: float = 1.0
+    """How often core asks for the `usage`."""
+
     async def exec(
         self,
         script: str | bytes,
@@ -121,6 +125,13 @@ class Environment(ABC):
     async def set_network(self, policy: NetworkPolicy) -> None:
         """Switch the live sandbox. Needed only where `network_policy_check` admits a switch."""
         raise NotImplementedError("this provider cannot switch the network of a live sandbox")
+
+    async def usage(self, *, final: bool) -> Reading | None:
+        """Measure the sandbox, also while a command runs. None if this provider cannot.
+
+        `final` is set at the end of a phase. What is costly to measure, like the disk, can wait.
+        """
+        return None
 
     async def stop_processes(self) -> None:  # noqa: B027
         """Kill all that commands left running. Later commands still work."""

@@ -75,10 +75,12 @@ class Normalized(msgspec.Struct, frozen=True):
 
 
 class Size(msgspec.Struct, frozen=True):
-    """Cores and bytes of memory. None is no limit."""
+    """Cores, bytes of memory and of disk, and the least number of GPUs. None is no limit."""
 
     cpus: float | None = None
     memory: int | None = None
+    disk: int | None = None
+    gpus: int | None = None
 
 
 class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
@@ -150,5 +152,5 @@ class Provider(Plugin):
         return "its default location"
 
     def footprint(self, sandbox: Sandbox) -> Size:
-        """The most that a sandbox may take of `host`."""
+        """The limits of a sandbox in neutral units: the most that it may take, as of `host`."""
         return Size()

@@ -22,6 +22,32 @@ EXIT_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        from agentcompass import registry
+
+        if cmd_name not in registry.ids("command"):
+            return None
+        entry = registry.find("command", cmd_name)
+        if not isinstance(command := entry.load(), click.Command):
+            raise entry.broken(f"{entry.target} is not a click command")
+        return command
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from agentcompass import registry
+
+        return sorted({*self.commands, *registry.ids("command")})
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Plugins' commands are described by their packages' metadata, and none is imported."""
+        from agentcompass import registry
+
+        rows = {entry.id: entry.description for entry in registry.installed("command")}
+        rows |= {name: command.get_short_help_str(80) for name, command in self.commands.items()}
+        with formatter.section("Commands"):
+            formatter.write_dl(sorted(rows.items()))
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

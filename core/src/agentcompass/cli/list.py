@@ -7,7 +7,7 @@ import click
 from agentcompass.cli.options import json_option
 from agentcompass.display.terminal import columns, show, show_json
 
-KINDS = ("benchmark", "harness", "env", "model", "recipe")
+KINDS = ("benchmark", "harness", "env", "model", "recipe", "command")
 
 
 @click.command("list")

@@ -66,18 +66,22 @@ shared_options = _together(
     json_option,
 )
 
+model_options = _together(
+    params_option("model", "The model's fields, such as temperature."),
+    click.option("--model-base-url", metavar="URL", help="Or set MODEL_BASE_URL."),
+    click.option("--model-api-key", metavar="KEY", help="Better: set MODEL_API_KEY."),
+    click.option("--model-api-protocol", metavar="ID", help="See: agentcompass list model"),
+)
+
 condition_options = _together(
     click.option("--env", metavar="ID", help="The provider.  [default: host_process]"),
     params_option("env", "The provider's fields, such as limits."),
     params_option("benchmark", "The benchmark's fields, such as sample_ids."),
     params_option("harness", "The harness's fields."),
-    params_option("model", "The model's fields, such as temperature."),
     params_option("execution", "Deadlines and budgets."),
     click.option("--recipe", multiple=True, metavar="ID", help="Adapt the tasks' needs."),
     params_option("recipe", "The recipes' fields, each below its id."),
-    click.option("--model-base-url", metavar="URL", help="Or set MODEL_BASE_URL."),
-    click.option("--model-api-key", metavar="KEY", help="Better: set MODEL_API_KEY."),
-    click.option("--model-api-protocol", metavar="ID", help="See: agentcompass list model"),
+    model_options,
     click.option("--k", type=int, metavar="N", help="Attempts at each task.  [default: 1]"),
     click.option(
         "--attempt-strategy", type=click.Choice(["avg", "pass"]), help="The mean, or pass@k."

@@ -19,6 +19,7 @@ from agentcompass.display.terminal import say
     metavar="CAUSE",
     help="Tasks with this cause or flag; repeatable.  [default: those with an error]",
 )
+@click.option("--task", "tasks", multiple=True, metavar="ID", help="This task too; repeatable.")
 @condition_options
 @shared_options
 def recover(run: str, as_json: bool, **flags: Any) -> None:

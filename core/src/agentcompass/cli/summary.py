@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from agentcompass.cli.options import config_option, json_option, results_dir_option
@@ -10,30 +12,43 @@ from agentcompass.display.terminal import show, show_json
 
 @click.command()
 @click.argument("run")
+@click.option("--markdown", is_flag=True, help="Print Markdown tables.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with a row for each category.")
+@click.option("--attempts", is_flag=True, help="With --csv: a row for each attempt.")
 @results_dir_option
 @config_option
 @json_option
 @click.pass_context
 def summary(
-    ctx: click.Context, run: str, results_dir: str | None, config: tuple[str, ...], as_json: bool
+    ctx: click.Context,
+    /,
+    run: str,
+    markdown: bool,
+    as_csv: bool,
+    attempts: bool,
+    as_json: bool,
+    **place: Any,
 ) -> None:
     """Show the score of a finished or running run.
 
     RUN is a run folder, or a run id under --results-dir. The exit status is 1 unless every
     attempt is scored.
     """
-    from pathlib import Path
-
+    from agentcompass.display.markdown import summary_markdown
     from agentcompass.display.report import report
-    from agentcompass.planning.config import build_runtime
-    from agentcompass.results.reader import find_run
+    from agentcompass.display.spreadsheet import attempts_csv, categories_csv
+    from agentcompass.results.reader import open_run
     from agentcompass.results.summary import summarize
 
-    runtime = build_runtime(config, results_dir=results_dir)
-    stored = find_run(run, Path(runtime.results_dir).expanduser())
-    result = summarize(stored)
+    if markdown + as_csv + as_json > 1:
+        raise click.UsageError("Give only one of --markdown, --csv and --json.")
+    if attempts and not as_csv:
+        raise click.UsageError("--attempts needs --csv.")
+    result = summarize(stored := open_run(run, **place))
     if as_json:
         show_json(result)
+    elif as_csv:
+        show(attempts_csv(stored) if attempts else categories_csv(result))
     else:
-        show(report(result))
+        show(summary_markdown(result) if markdown else report(result))
     ctx.exit(0 if result.complete else 1)

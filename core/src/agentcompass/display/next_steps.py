@@ -25,6 +25,9 @@ def resume_command(run: Run, summary: Summary) -> str:
     else:
         path = shlex.quote(str(run.path.absolute()))
         command = f"cd {shlex.quote(directory or '')} && agentcompass run --reuse {path}"
+    url = (run.info.latest.request["model"] or {}).get("base_url")
+    if url and "***" not in url and (os.environ.get("MODEL_BASE_URL") or url) != url:
+        command += f" --model-base-url {shlex.quote(url)}"  # Or the variable would win.
     if summary.stopped and (spent := summary.stopped.budgets):
         doubled = {name: round(2 * amount, 6) for name, amount in spent.items()}
         command += f" --execution-params {shlex.quote(json.dumps(doubled))}"
@@ -37,7 +40,12 @@ def how_to_go_on(run: Run, summary: Summary) -> list[str]:
         return ["The run is still going."]
     lines = [f"Stopped: {summary.stopped.message}"] if summary.stopped else []
     resumable = [failure.resumable for failure in summary.failures]
-    if summary.stopped or (summary.unfinished and not summary.regrade_of) or any(resumable):
+    is_unstored = summary.stopped and summary.stopped.reason == "storage"
+    if (
+        is_unstored
+        or any(resumable)
+        or (summary.unfinished and (summary.stopped or not summary.regrade_of))
+    ):
         lines.append(f"Resume: {resume_command(run, summary)}")
     if not all(resumable) and not summary.regrade_of:
         lines.append(

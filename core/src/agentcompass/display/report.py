@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentcompass.api import some
 from agentcompass.display import words
-from agentcompass.display.next_steps import how_to_go_on, quoted
+from agentcompass.display.next_steps import how_to_go_on, quoted, resume_command
 from agentcompass.display.terminal import columns, one_line
 from agentcompass.results.differences import provider_options
 from agentcompass.results.reader import Run
@@ -27,15 +27,17 @@ def report(summary: Summary, *, just_ran: bool = False, only_the_stop: bool = Fa
     blocks = [columns([*conditions_rows(summary), *results_rows(summary)])]
     if not just_ran and 0 < summary.attempts - summary.unfinished <= MAX_TASK_ROWS:
         blocks.insert(0, _attempts(run))
+    if not just_ran and (categories := category_rows(summary)):
+        blocks.append(columns(categories))
     blocks.append(_failures(summary))
     if just_ran and summary.kept:
         blocks.append(_kept([summary]))
     shown = run.info.warnings if just_ran else []
     blocks.append("\n".join(f"Warning: {text}" for text in summary.warnings if text not in shown))
     blocks.append(going_on)
-    if first := next((failure for failure in _unexplained(summary)), None):
-        logs = quoted(run.folder(first.task_id, first.attempt) / "logs")
-        blocks.append(f"Next: tail -n 20 {logs}/*.log")
+    folders = (run.folder(one.task_id, one.attempt) / "logs" for one in _unexplained(summary))
+    if logs := next(filter(Path.is_dir, folders), None):
+        blocks.append(f"Next: tail -n 20 {quoted(logs)}/*.log")
     elif not just_ran:
         blocks.append(f"Each attempt's logs and trajectory are in {quoted(run.path / 'tasks')}")
     elif not summary.stopped:
@@ -87,10 +89,20 @@ def _launch_stops(summaries: Mapping[str, Summary], command: Sequence[str]) -> s
             names.setdefault(summary.stopped.message, []).append(name)
     lines = [f"Stopped {some(stopped)}: {message}" for message, stopped in names.items()]
     name, summary = next(iter(summaries.items()))
-    reuse = ["--reuse", summary.run_id.removesuffix(f"-{name}")]
-    if not all(summary.complete for summary in summaries.values()):
-        lines.append(f"Resume: {shlex.join([*command, *reuse * (list(command[-2:]) != reuse)])}")
+    over_budget = [one for one in summaries.values() if one.stopped and one.stopped.budgets]
+    lines += [f"Resume: {resume_command(Run(Path(one.path)), one)}" for one in over_budget]
+    if any(not one.complete and one not in over_budget for one in summaries.values()):
+        id = summary.run_id.removesuffix(f"-{name}")
+        lines.append(f"Resume: {shlex.join(_reusing(command, id))}")
     return "\n".join(lines)
+
+
+def _reusing(command: Sequence[str], id: str) -> list[str]:
+    if "--reuse" not in command:
+        return [*command, "--reuse", id]
+    after = command.index("--reuse") + 1
+    has_value = after < len(command) and not command[after].startswith("-")
+    return [*command[:after], id, *command[after + has_value :]]
 
 
 def _kept(summaries: Sequence[Summary]) -> str:
@@ -187,13 +199,27 @@ def results_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.retries:
         yield "Retries", f"{summary.retries}; rollouts started again: {summary.rollouts_restarted}"
     if summary.model:
-        tokens, scope = summary.tokens, " in finished attempts" * bool(summary.unfinished)
+        tokens = summary.tokens
         used = f"{tokens.input:,} in, {tokens.output:,} out" if tokens else "not all counted"
         failed = f", and {summary.failed_model_calls:,} failed" * bool(summary.failed_model_calls)
-        yield "Tokens", f"{used} (calls: {summary.model_calls:,}{failed}){scope}"
+        yield "Tokens", f"{used} (calls: {summary.model_calls:,}{failed})"
         source = f", at {summary.price_source}" * bool(summary.price_source)
         cost = summary.cost_usd
-        yield "Cost", "unknown" if cost is None else f"${cost:.4f}{scope}{source}"
+        yield "Cost", "unknown" if cost is None else f"${cost:.4f}{source}"
+
+
+def category_rows(summary: Summary) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [
+        (
+            name,
+            str(group.tasks),
+            f"{group.scored}/{group.attempts}",
+            f"{group.score:.3f}",
+            "{:.3f} to {:.3f}".format(*group.score_interval),
+        )
+        for name, group in summary.categories.items()
+    ]
+    return [("CATEGORY", "TASKS", "SCORED", "SCORE", "95% INTERVAL"), *rows] if rows else []
 
 
 def _unexplained(summary: Summary) -> list[Failure]:

@@ -37,7 +37,7 @@ class BoundProvider:
 
     @classmethod
     def build(cls, choice: Choice) -> BoundProvider:
-        plugin = _build("env", choice)
+        plugin = build_plugin("env", choice)
         entry = registry.find("env", choice.id)
         return cls(choice.id, plugin, registry.bind_hooks(entry, plugin, ProviderHooks))
 
@@ -56,14 +56,14 @@ class Components:
         model = None
         if request.model and request.model.id and request.protocol:
             endpoint = Endpoint(request.model.id, request.model.base_url, request.model.api_key)
-            model = _build("model", request.protocol, endpoint)
+            model = build_plugin("model", request.protocol, endpoint)
         return cls(
             request=request,
-            benchmark=_build("benchmark", request.benchmark),
-            harness=_build("harness", request.harness),
+            benchmark=build_plugin("benchmark", request.benchmark),
+            harness=build_plugin("harness", request.harness),
             provider=BoundProvider.build(request.environment),
             model=model,
-            recipes={choice.id: _build("recipe", choice) for choice in request.recipes},
+            recipes={choice.id: build_plugin("recipe", choice) for choice in request.recipes},
         )
 
     @functools.cached_property
@@ -111,7 +111,7 @@ class Components:
             yield registry.find("recipe", id), recipe
 
 
-def _build(kind: str, choice: Choice, *more: object) -> Any:
+def build_plugin(kind: str, choice: Choice, *more: object) -> Any:
     entry = registry.find(kind, choice.id)
     with entry.answering_for("its constructor"):
         return registry.plugin_class(entry)(choice.params, *more)

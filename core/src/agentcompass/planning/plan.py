@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from typing import Any
 
 import msgspec
@@ -54,6 +55,13 @@ class Job(msgspec.Struct, frozen=True):
     attempt: int
     variables: dict[str, dict[str, str]]
     """Those of the "task" and the "verifier" sandbox, with the secrets that the plan masks."""
+
+
+def as_text(value: object) -> str:
+    """A setting as people write it."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def digest(value: object) -> str:

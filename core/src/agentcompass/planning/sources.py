@@ -62,23 +62,15 @@ def as_flag(name: str) -> str:
 
 
 def standing_layers(config: Iterable[str | Path], stored: Layer | None = None) -> Iterator[Layer]:
-    """The user's own config file, those given, and the variables.
-
-    A `stored` request beats all that was not named for this command. It never holds a key.
-    """
+    """The user's own config file, a run's `stored` request, the given files and the variables."""
     home = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
     if (own := home / "agentcompass" / "config.yaml").is_file():
         yield _file_layer(own)
-    variables = [
-        Layer.at(name, ("model", field), value)
-        for name, field in _VARIABLES.items()
-        if (value := os.environ.get(name))
-    ]
-    if stored:
-        yield from [*variables, stored]
-        variables = [layer for layer in variables if "api_key" in layer.values["model"]]
+    yield from filter(None, [stored])
     yield from (_file_layer(Path(path).expanduser()) for path in config)
-    yield from variables
+    for name, field in _VARIABLES.items():
+        if value := os.environ.get(name):
+            yield Layer.at(name, ("model", field), value)
 
 
 def _file_layer(path: Path) -> Layer:

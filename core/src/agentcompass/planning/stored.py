@@ -63,7 +63,7 @@ def _as_config(stored: Mapping[str, Any], env: str) -> dict[str, Any]:
     if env != stored["environment"]["id"]:
         params = {name: params[name] for name in fields_of(EnvironmentParams) if name in params}
     values = {
-        "runtime": stored["runtime"] | {"run_id": None, "reuse": False},
+        "runtime": stored["runtime"] | {"run_id": None, "reuse": False, "timeout_seconds": None},
         "execution": stored["execution"],
         "benchmarks": {stored["benchmark"]["id"]: stored["benchmark"]["params"]},
         "harnesses": {stored["harness"]["id"]: stored["harness"]["params"]},

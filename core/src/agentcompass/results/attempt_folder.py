@@ -15,12 +15,13 @@ from agentcompass.results import trajectory
 from agentcompass.results.names import file_names
 from agentcompass.results.reader import DETAIL, PENDING, Damaged, read_record, read_submission
 from agentcompass.results.records import AttemptRecord, Repeat, StoredFile
+from agentcompass.results.usage import SAMPLES
 from agentcompass.results.writer import Folder
 
 _DAMAGED = "damaged.json"
 _SHELVED = {
     "verification": ("logs/verification.log",),
-    "rollout": ("logs", "submission", trajectory.FILE, trajectory.JOURNAL, _DAMAGED),
+    "rollout": ("logs", "submission", SAMPLES, trajectory.FILE, trajectory.JOURNAL, _DAMAGED),
 }
 
 
@@ -77,9 +78,9 @@ class AttemptFolder(Folder):
             try:
                 read_submission(self.path, record)
             except Damaged as damage:
-                _report(damage)
                 record.flag("record_damaged")
-                record.submission, record.rollout_stands = None, False
+                record.submission = None
+                _report(damage, again=record.sequel is not None and not awaits_grading)
                 if not record.concluded:
                     record.fail("verifier_failed", damage.message)
         if record.concluded and record != stored:
@@ -111,5 +112,5 @@ class AttemptFolder(Folder):
         return record
 
 
-def _report(damage: Damaged) -> None:
-    log.warning(f"{damage.message} The attempt is run again.")
+def _report(damage: Damaged, *, again: bool = True) -> None:
+    log.warning(f"{damage.message} The attempt {'is run again' if again else 'stays an error'}.")

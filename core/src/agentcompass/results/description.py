@@ -10,6 +10,7 @@ from pathlib import Path
 from agentcompass.planning.plan import digest
 from agentcompass.planning.planner import PlannedRun
 from agentcompass.results.conditions import conditions_of
+from agentcompass.results.departures import departures_of
 from agentcompass.results.records import FORMAT_VERSION, RunInfo, now, shapes_of
 
 
@@ -40,5 +41,7 @@ def describe_run(run: PlannedRun, run_id: str = "") -> RunInfo:
         },
         directory=str(Path.cwd()),
         task_digests={task.id: digest(task)[:16] for task in tasks},
+        task_categories={task.id: task.category for task in tasks if task.category},
+        departures=departures_of(run),
         price_source=run.parts.tariff.source if run.parts.tariff else None,
     )

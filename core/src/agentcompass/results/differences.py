@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import msgspec
 
 from agentcompass.api import EnvironmentParams, some
 from agentcompass.api.validation import fields_of
+from agentcompass.planning.plan import as_text
 from agentcompass.results.conditions import gathered
 from agentcompass.results.reader import Run
 from agentcompass.results.records import RunInfo, shapes_of
@@ -22,6 +22,11 @@ class Difference(msgspec.Struct, frozen=True):
     """Such as `model`, `harness.step_limit`, `sandbox.memory` or `deadline.rollout`."""
     values: list[str]
     """One for each run."""
+
+    @property
+    def is_of_the_agent(self) -> bool:
+        """The model and the harness are what one compares. All else is the conditions."""
+        return self.name.partition(".")[0] in ("model", "harness")
 
     def __str__(self) -> str:
         return f"{self.name}: {' -> '.join(self.values)}"
@@ -109,6 +114,4 @@ def _distinct(values: Iterable[Any]) -> str:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return _UNSET if value is None else value if isinstance(value, str) else json.dumps(value)
+    return _UNSET if value is None else as_text(value)

@@ -6,13 +6,15 @@ import contextlib
 import fcntl
 import glob
 import itertools
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 import msgspec
 
 from agentcompass.api import File, InputError, Submission, Submitted, nearest
+from agentcompass.planning.config import build_runtime
 from agentcompass.results.names import folder_names
 from agentcompass.results.records import FORMAT_VERSION, AttemptRecord, RunInfo, Stop, StoredFile
 
@@ -119,8 +121,10 @@ class Run:
                 self.damaged[path] = damage.message
             return None
 
-    def pending(self, task_id: str, attempt: int) -> AttemptRecord | None:
-        """What an unfinished attempt has saved so far."""
+    def latest(self, task_id: str, attempt: int) -> AttemptRecord | None:
+        """The attempt's record, or what it has saved so far."""
+        if record := self.attempt(task_id, attempt):
+            return record
         with contextlib.suppress(Damaged):
             return read_record(self.folder(task_id, attempt) / PENDING, task_id, attempt)
         return None
@@ -134,6 +138,17 @@ class Run:
                     yield Submitted(record.task_id, record.attempt, read_submission(folder, record))
                 except Damaged as damage:
                     self.damaged[folder / "submission"] = damage.message
+
+
+def open_run(
+    name: str | os.PathLike[str],
+    results_dir: str | Path | None = None,
+    config: Iterable[str | Path] = (),
+    run_name: str | None = None,
+) -> Run:
+    """By its folder, or by its id below the results folder that flags and config files give."""
+    runtime = build_runtime(config, results_dir=results_dir, run_name=run_name)
+    return find_run(os.fspath(name), Path(runtime.results_dir, run_name or "").expanduser())
 
 
 def find_run(name: str, results_dir: Path) -> Run:

@@ -11,10 +11,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from agentcompass.api import File, Sandbox, Tokens
+from agentcompass.api import File, Sandbox, Size
 from agentcompass.api.provider import Source
 from agentcompass.planning.plan import Job, Plan
 from agentcompass.results.conditions import Conditions
+from agentcompass.results.departures import Departure
+from agentcompass.results.usage import Consumption, Usage
 
 FORMAT_VERSION = 1
 
@@ -94,6 +96,10 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     """Where the request's relative paths start."""
     task_digests: dict[str, str] = {}
     """Of each task's content."""
+    task_categories: dict[str, str] = {}
+    departures: list[Departure] = []
+    host: Size | None = None
+    """The one machine that the sandboxes shared. None in a cloud."""
     price_source: str | None = None
     resumptions: list[Resumption] = []
     regrade_of: str | None = None
@@ -109,6 +115,7 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
 class PhaseRecord(msgspec.Struct):
     started_at: str
     seconds: float = 0.0
+    usage: Consumption | None = None
 
 
 class EnvironmentRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -118,6 +125,7 @@ class EnvironmentRecord(msgspec.Struct, frozen=True, kw_only=True):
     image: str | None
     image_digest: str | None
     open_seconds: float
+    limits: Size = Size()
     granted: dict[str, Any] | None = None
     kept: bool = False
     entrance: str | None = None
@@ -134,26 +142,6 @@ class StoredFile(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, path: str, name: str, file: File) -> StoredFile:
         return cls(path, name, file.mode, hashlib.sha256(file.data).hexdigest())
-
-
-class Usage(msgspec.Struct, kw_only=True):
-    """What was not measured is None, never zero."""
-
-    peak_memory_bytes: int | None = None
-    cpu_seconds: float | None = None
-    model_calls: int = 0
-    failed_model_calls: int = 0
-    excused_seconds: float = 0.0
-    """Of the rollout: spent on failed calls and on backing off, and not charged to the agent."""
-    tokens: Tokens | None = Tokens()
-    cost_usd: float | None = 0.0
-
-    def add(self, calls: int, tokens: Tokens | None, cost_usd: float | None) -> None:
-        """One unknown part makes the total unknown."""
-        self.model_calls += calls
-        self.tokens = self.tokens and tokens and self.tokens + tokens
-        unknown = self.cost_usd is None or cost_usd is None
-        self.cost_usd = None if unknown else (self.cost_usd or 0.0) + (cost_usd or 0.0)
 
 
 class Retry(msgspec.Struct, frozen=True, kw_only=True):
@@ -245,6 +233,14 @@ class AttemptRecord(msgspec.Struct, kw_only=True):
     def copy(self) -> AttemptRecord:
         return copy.deepcopy(self)
 
+    def total_up(self) -> None:
+        """Bring `usage` in line with the phases'."""
+        used = {name: phase.usage for name, phase in self.phases.items() if phase.usage}
+        self.usage.verifier = used.get("verification")
+        if self.plan.verifier:
+            used.pop("verification", None)
+        self.usage.total_up(used.values())
+
     def flag(self, flag: str) -> None:
         if flag not in self.flags:
             self.flags.append(flag)
@@ -287,5 +283,6 @@ class AttemptRecord(msgspec.Struct, kw_only=True):
         record.status, record.score, record.rewards, record.error = "error", None, {}, None
         record.cause, record.flags = marks.cause, list(marks.flags)
         record.phases.pop("verification", None)
+        record.total_up()
         record.environments = [env for env in self.environments if env.kept or env.role == "task"]
         return record

@@ -20,6 +20,9 @@ from agentcompass.results.reader import LOCK
 from agentcompass.results.records import RunInfo
 from agentcompass.results.writer import Folder, StorageError
 
+RESERVE_BYTES = 2**19
+_RESERVE = ".reserve"
+
 
 def exists_already(path: Path) -> InputError:
     return InputError(
@@ -36,6 +39,15 @@ class RunFolder(Folder):
     def attempt(self, task_id: str, attempt: int) -> AttemptFolder:
         path = self.path / "tasks" / self._names[task_id] / str(attempt)
         return AttemptFolder(path, self.redactor)
+
+    def reserve(self) -> None:
+        """Set room aside, so that the verdicts in hand can still be saved when the disk fills."""
+        with contextlib.suppress(StorageError):
+            self.write_chunks(_RESERVE, [os.urandom(RESERVE_BYTES)])
+
+    def release_reserve(self) -> None:
+        with contextlib.suppress(StorageError):
+            self.remove(_RESERVE)
 
     @contextlib.contextmanager
     def created(self, info: RunInfo, fill: Callable[[Self], None] | None = None) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +13,9 @@ import msgspec
 from agentcompass.api import Tokens
 from agentcompass.results.conditions import Conditions
 from agentcompass.results.reader import Run
-from agentcompass.results.records import Origin, Shape, Stop, Usage
+from agentcompass.results.records import Origin, Shape, Stop
+from agentcompass.results.trajectory import read_trajectory
+from agentcompass.results.usage import Usage
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -34,6 +37,14 @@ class Kept(msgspec.Struct, frozen=True):
     role: str
     name: str
     entrance: str | None
+
+
+class Category(msgspec.Struct, frozen=True, kw_only=True):
+    tasks: int
+    attempts: int
+    scored: int
+    score: float
+    score_interval: tuple[float, float]
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,6 +77,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """The mean over all attempts, with an unscored one as 0."""
     pass_at_k: float
     """The share of tasks with an attempt that scored 1."""
+    categories: dict[str, Category] = {}
+    """Empty if no task has one."""
     causes: dict[str, int]
     flags: dict[str, int]
     retries: int = 0
@@ -73,7 +86,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     rollouts_restarted: int = 0
     """Those of them in which the agent had begun, and began again."""
     model_calls: int
-    """Like the next three, of all tries."""
+    """Like the next three, of all tries, the unfinished ones too."""
     failed_model_calls: int = 0
     tokens: Tokens | None
     cost_usd: float | None
@@ -87,6 +100,10 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     def complete(self) -> bool:
         """Whether every attempt was scored."""
         return self.scored == self.attempts
+
+    def __fspath__(self) -> str:
+        """So that it can stand for its run."""
+        return self.path
 
 
 def wilson_interval(mean: float, count: int, z: float = 1.959964) -> tuple[float, float]:
@@ -104,12 +121,45 @@ def _aggregate(tasks: Collection[list[float]], k: int, strategy: str, unscored: 
     return math.fsum(score for scores in filled for score in scores) / (len(tasks) * k)
 
 
+def task_score(run: Run, scores: list[float]) -> float:
+    """What a task adds to the run's score, given those of its scored attempts."""
+    strategy = run.info.request["execution"]["attempts"]["strategy"]
+    return _aggregate([scores], run.k, strategy, unscored=0)
+
+
+def _categories(run: Run, scores: dict[str, list[float]], strategy: str) -> dict[str, Category]:
+    groups = collections.defaultdict(list)
+    for task_id, own in scores.items() if run.info.task_categories else ():
+        groups[run.info.task_categories.get(task_id, "(none)")].append(own)
+    return {
+        name: Category(
+            tasks=len(tasks),
+            attempts=len(tasks) * run.k,
+            scored=sum(map(len, tasks)),
+            score=(score := _aggregate(tasks, run.k, strategy, unscored=0)),
+            score_interval=wilson_interval(score, len(tasks)),
+        )
+        for name, tasks in sorted(groups.items())
+    }
+
+
+def _spent_so_far(run: Run, task_id: str, attempt: int) -> list[Usage]:
+    """By an attempt that is running, or was killed."""
+    if not (folder := run.folder(task_id, attempt)).is_dir():
+        return []
+    record = run.latest(task_id, attempt)
+    if record and (record.rollout or record.concluded):
+        return record.usages
+    steps = read_trajectory(folder)
+    return [*(record.usages if record else ()), steps.usage() if steps else Usage()]
+
+
 def summarize(run: Run) -> Summary:
     scores: dict[str, list[float]] = {task_id: [] for task_id in run.info.task_ids}
     failures, kept, usage = [], [], Usage()
     causes: collections.Counter[str] = collections.Counter()
     flags: collections.Counter[str] = collections.Counter()
-    retries = restarts = 0
+    retries, restarts, finished = 0, 0, set()
     digests: dict[str, set[str]] = collections.defaultdict(set)
     for record in run.attempts():
         if record.score is None:
@@ -123,14 +173,18 @@ def summarize(run: Run) -> Summary:
         flags.update(record.flags)
         retries += len(record.retries)
         restarts += sum(retry.discarded_rollout for retry in record.retries)
+        finished.add((record.task_id, record.attempt))
         for spent in record.usages:
-            usage.add(spent.model_calls, spent.tokens, spent.cost_usd)
-            usage.failed_model_calls += spent.failed_model_calls
+            usage.add_calls(spent)
         for env in record.environments:
             if env.kept:
                 kept.append(Kept(record.task_id, record.attempt, env.role, env.name, env.entrance))
             if env.image and env.image_digest:
                 digests[env.image].add(env.image_digest)
+
+    for unfinished in set(itertools.product(run.info.task_ids, range(1, run.k + 1))) - finished:
+        for spent in _spent_so_far(run, *unfinished):
+            usage.add_calls(spent)
 
     changed = [
         f"the image {image} changed during the run: {', '.join(sorted(seen))}"
@@ -171,6 +225,7 @@ def summarize(run: Run) -> Summary:
         score_ceiling=_aggregate(scores.values(), k, strategy, unscored=1),
         mean_score=_aggregate(scores.values(), k, "avg", unscored=0),
         pass_at_k=_aggregate(scores.values(), k, "pass", unscored=0),
+        categories=_categories(run, scores, strategy),
         causes=dict(causes.most_common()),
         flags=dict(flags.most_common()),
         retries=retries,

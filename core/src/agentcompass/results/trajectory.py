@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from agentcompass.api import CappedOutput, ExecResult, Message, Tokens, Tool
-from agentcompass.results.records import Usage
+from agentcompass.results.usage import Usage
 from agentcompass.results.writer import Folder, StorageError
 
 MAX_STORED_OUTPUT = 64 * 2**10

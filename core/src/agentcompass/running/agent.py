@@ -18,7 +18,8 @@ from agentcompass.api import (
     Tool,
     log,
 )
-from agentcompass.results.trajectory import CommandStep, Journal
+from agentcompass.results.trajectory import CommandStep
+from agentcompass.running.recorder import Recorder
 
 T = TypeVar("T")
 
@@ -50,18 +51,22 @@ class Loan:
 class LentEnvironment(Environment):
     """It cannot switch the network."""
 
-    def __init__(self, inner: Environment, loan: Loan, journal: Journal) -> None:
+    def __init__(self, inner: Environment, loan: Loan, record: Recorder) -> None:
         self.workspace = inner.workspace
         self.isolated = inner.isolated
         self._inner = inner
         self._loan = loan
-        self._journal = journal
+        self._journal = record.journal
+        self._usage = record.detail.usage
 
     async def execute(self, command: Command) -> ExecResult:
         async def recorded() -> ExecResult:
             step, started = CommandStep(command.script.decode(errors="replace")), time.monotonic()
             index = self._journal.add(step)
-            result = await self._inner.execute(command)
+            try:
+                result = await self._inner.execute(command)
+            finally:
+                self._usage.spend("command_seconds", time.monotonic() - started)
             step.finish(result, time.monotonic() - started)
             self._journal.replace(index, step)
             log.info("ran a command", step=index, exit_code=result.exit_code)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 
 import msgspec
 
 from agentcompass.api import (
+    AttemptError,
     Brief,
     EnvironmentLost,
+    EnvironmentRejected,
+    Forfeit,
     SetupFailed,
     Submission,
     VerifierFailed,
@@ -41,10 +46,11 @@ class Attempt:
         self._submission: Submission | None = None
         self._retries = 0
 
-    async def run(self) -> None:
+    async def run(self, queued_seconds: float) -> None:
         record = self._record
         with record.attempt():
             self._pick_up()
+            record.detail.usage.spend("queued_seconds", queued_seconds)
             while True:
                 if self._submission is None:
                     await self._use_the_tasks_sandbox()
@@ -59,10 +65,10 @@ class Attempt:
         plan, record = self._plan, self._record
         async with self._sandboxes.lease(plan) as lease:
             with record.outcome():
-                with record.phase("setup"):
+                async with self._phase("setup"):
                     env = await self._sandboxes.open(plan, lease, "task")
                     brief = await self._prepare(env)
-                with record.phase("rollout"):
+                async with self._phase("rollout"):
                     await env.enter("rollout")
                     await roll_out(brief, env, self._parts, self._run, record)
                 await self._finish_in(env)
@@ -74,10 +80,10 @@ class Attempt:
 
     async def _finish_in(self, env: WatchedEnvironment) -> None:
         if self._submission is None:
-            with self._record.phase("collect"):
+            async with self._phase("collect"):
                 self._submission = await self._collect(env)
         if self._plan.verifier is None:
-            with self._record.phase("verification"):
+            async with self._phase("verification"):
                 await self._grade(self._submission, env)
 
     async def _use_a_fresh_verifier(self) -> None:
@@ -85,10 +91,26 @@ class Attempt:
         assert sandbox
         assert submission
         async with self._sandboxes.lease(sandbox) as lease:
-            with record.outcome(), record.phase("verification"):
-                env = await self._sandboxes.open(sandbox, lease, "verifier")
-                await self._restore(submission, env)
-                await self._grade(submission, env)
+            with record.outcome():
+                async with self._phase("verification"):
+                    env = await self._sandboxes.open(sandbox, lease, "verifier")
+                    await self._restore(submission, env)
+                    await self._grade(submission, env)
+
+    @contextlib.asynccontextmanager
+    async def _phase(self, name: str) -> AsyncIterator[None]:
+        """It ends with a reading, also after an error: that is when the usage matters most."""
+        with self._record.phase(name):
+            try:
+                yield
+            except (AttemptError, Forfeit):
+                await self._measure()
+                raise
+            await self._measure()
+
+    async def _measure(self) -> None:
+        if env := self._sandboxes.current:
+            await env.end_phase()
 
     def _pick_up(self) -> None:
         record = self._record
@@ -157,4 +179,6 @@ class Attempt:
                 and ("verification", "network_unreachable") in self._record.logged_flags
             ):
                 raise VerifierFailed("a host on the verifier's allowlist could not be reached")
+            if grade.score < 1 and "gpu_invisible" in self._record.detail.flags:
+                raise EnvironmentRejected("a GPU was asked for, and the sandbox did not see it")
             self._record.grade(grade)

@@ -50,6 +50,7 @@ class RecordedChat:
             raise HarnessCrashed("the harness called a model, but declares `uses_model = False`")
         self._record_input(messages, tools)
         call = Call(self._parts.model, self._run.throttle, self._check, self._record_failure)
+        asked = time.monotonic()
         try:
             reply = await call.make(messages, tools)
         except (ModelUnavailable, RunStopped) as error:
@@ -67,6 +68,8 @@ class RecordedChat:
         except asyncio.CancelledError:
             self.unanswered_seconds = time.monotonic() - call.started if call.started else 0.0
             raise
+        finally:
+            self._record.detail.usage.spend("model_seconds", time.monotonic() - asked)
         self.failure = None
         return self._record_reply(reply, round(time.monotonic() - (call.started or 0), 3))
 

@@ -32,6 +32,7 @@ def describe(entry: Mapping[str, Any]) -> str:
 class Coordinator:
     def __init__(
         self,
+        run_id: str,
         folder: RunFolder,
         parts: Components,
         owner: Owner,
@@ -40,7 +41,7 @@ class Coordinator:
         console: Console,
     ) -> None:
         self.folder = folder
-        self.run_id = folder.path.name
+        self.run_id = run_id
         self.brakes = brakes
         self.throttle = throttle_of(parts.model.endpoint) if parts.model else None
         self.storage_failed = False
@@ -73,9 +74,13 @@ class Coordinator:
         try:
             yield
         except StorageError as error:
-            if not self.storage_failed:
-                self.storage_failed = True
-                self.brakes.pull(Stop("storage", f"it {error} Make room there."), hard=True)
+            self.storage_failure(error)
+
+    def storage_failure(self, error: StorageError) -> None:
+        if not self.storage_failed:
+            self.storage_failed = True
+            self.folder.release_reserve()
+            self.brakes.pull(Stop("storage", f"it {error} Make room there."), hard=True)
 
     def write_log(self, entry: Mapping[str, Any], folder: Folder, name: str, label: str) -> None:
         """Write an entry to a log file and to the console, as their levels allow."""

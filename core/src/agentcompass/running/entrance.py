@@ -21,4 +21,4 @@ def prepare(benchmark: str | None, harness: str | None, say: Say, **flags: Any) 
             f"{'BENCHMARK' if benchmark is None else 'HARNESS'} is missing.",
             hint="Give BENCHMARK and HARNESS, or only --reuse RUN. See: agentcompass list",
         )
-    return resumption(stored_run(str(name), flags), say, **flags)
+    return resumption(stored_run(name, flags), say, **flags)

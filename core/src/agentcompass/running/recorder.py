@@ -24,8 +24,11 @@ from agentcompass.api.logs import logging_to
 from agentcompass.planning.plan import Job
 from agentcompass.results.records import AttemptRecord, Marks, PhaseRecord, Repeat, now
 from agentcompass.results.trajectory import Journal
+from agentcompass.results.usage import Consumption
+from agentcompass.results.writer import StorageError
 from agentcompass.running.brakes import RunStopped
 from agentcompass.running.coordinator import Coordinator, describe
+from agentcompass.running.host import note_load
 
 _RESOURCE_FAILURES = ("out_of_memory", "disk_full")
 
@@ -49,11 +52,13 @@ class Recorder:
         with logging_to(self._log):
             try:
                 yield
-            except (asyncio.CancelledError, RunStopped) as stop:
+            except (asyncio.CancelledError, RunStopped, StorageError) as stop:
+                if isinstance(stop, StorageError):
+                    self._run.storage_failure(stop)
                 if not self.detail.concluded:
                     self.detail.interrupt()
                 self._conclude()
-                if not isinstance(stop, RunStopped):
+                if isinstance(stop, asyncio.CancelledError):
                     raise
             else:
                 self._conclude()
@@ -112,6 +117,12 @@ class Recorder:
     def flag(self, flag: str) -> None:
         self.detail.flag(flag)
 
+    def book(self, used: Consumption) -> None:
+        """Add to what the current phase has used."""
+        if phase := self.detail.phases.get(self._phase):
+            phase.usage = phase.usage or Consumption()
+            phase.usage.absorb(used)
+
     def mark_rollout(self) -> None:
         self.detail.rollout = Marks(self.detail.cause, tuple(self.detail.flags))
 
@@ -146,6 +157,8 @@ class Recorder:
     def _timed(self) -> AttemptRecord:
         since, self._since = self._since, time.monotonic()
         self.detail.seconds = round(self.detail.seconds + self._since - since, 3)
+        self.detail.total_up()
+        note_load(self.detail.usage)
         return self.detail
 
     def _conclude(self) -> None:

@@ -37,12 +37,13 @@ async def roll_out(
     async def work() -> Sequence[str] | None:
         with clock.in_force():
             async with guarded("the harness", HarnessCrashed):
-                lent = LentEnvironment(env, loan, record.journal)
+                lent = LentEnvironment(env, loan, record)
                 return await parts.harness.run(brief, lent, LentChat(chat, loan))
 
     # A task of its own, so that a harness that swallows its cancellation cannot hold the attempt.
     agent = asyncio.create_task(work())
     record.detail.rollout_began = True
+    record.detail.usage.model_seconds = record.detail.usage.command_seconds = 0.0
     try:
         finished = await _wait(agent, env, clock, seconds)
     finally:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import time
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ import msgspec
 
 from agentcompass.api import RunFinished, RunStarted, log
 from agentcompass.api.logs import logging_to
+from agentcompass.display.markdown import alignment_markdown
 from agentcompass.planning.plan import Job
 from agentcompass.results.reader import STOP, Run
 from agentcompass.results.records import AttemptRecord, Stop
@@ -68,8 +70,11 @@ class ActiveRun:
             self._folder.remove(STOP)
         else:
             self._stack.enter_context(self._folder.created(self._info, self._target.fill))
+        self._folder.reserve()
         parts = self._planned.parts
-        self._run = Coordinator(self._folder, parts, self._owner, self.brakes, observers, console)
+        self._run = Coordinator(
+            self._info.run_id, self._folder, parts, self._owner, self.brakes, observers, console
+        )
 
     async def execute(self, slots: Gate) -> None:
         """`slots` is shared with the other runs of the batch."""
@@ -90,6 +95,7 @@ class ActiveRun:
         if self.summary or not self._run:
             return
         with self._logging():
+            self._folder.release_reserve()
             self._run.emit(RunFinished(self._run.run_id, str(self._target.path)))
             with self._run.storing():
                 for job in self._in_flight.values():
@@ -118,6 +124,9 @@ class ActiveRun:
         with run.storing():
             for warning in self._warnings:
                 log.warning(warning)
+            if not self._target.stored:  # So that even a run that is killed has one.
+                stored = Run(self._folder.path)
+                self._write_alignment(stored, summarize(stored))
             todo = await self._to_do()
             log.info("the run started", attempts=len(todo), concurrency=self._concurrency)
             kept = len(self._planned.jobs) - len(todo)
@@ -144,7 +153,7 @@ class ActiveRun:
 
     async def _schedule(self, todo: Sequence[_Work], run: Coordinator, slots: Gate) -> None:
         parts, brakes = self._planned.parts, self.brakes
-        waiting, provider = iter(todo), limits_of(parts.provider.id)
+        waiting, provider, began = iter(todo), limits_of(parts.provider.id), time.monotonic()
 
         async def work() -> None:
             for job, earlier in waiting:
@@ -155,12 +164,16 @@ class ActiveRun:
                         return
                     self._in_flight[id(job)] = job
                     with run.storing():
-                        await Attempt(job, parts, run, earlier).run()
+                        await Attempt(job, parts, run, earlier).run(time.monotonic() - began)
                         del self._in_flight[id(job)]
 
         async with asyncio.TaskGroup() as group:
             for _ in range(min(self._concurrency, len(todo))):
                 group.create_task(work())
+
+    def _write_alignment(self, stored: Run, summary: Summary) -> None:
+        report = alignment_markdown(stored.info, summary)
+        self._folder.write_bytes("alignment.md", report.encode(errors="replace"))
 
     def _store_summary(self, stored: Run) -> None:
         summary, folder = self.summary, self._folder
@@ -169,6 +182,7 @@ class ActiveRun:
             folder.write_json(STOP, self.brakes.stop)
             summary = msgspec.structs.replace(summary, stopped=self.brakes.stop)
         folder.write_json("summary.json", summary)
+        self._write_alignment(stored, summary)
         try:
             agent = summary.model or summary.harness
             exports = self._planned.parts.benchmark.export(agent, stored.submissions())

@@ -25,6 +25,8 @@ from agentcompass.planning.components import BoundProvider
 from agentcompass.planning.plan import Job
 from agentcompass.results.records import EnvironmentRecord
 from agentcompass.running.coordinator import Coordinator
+from agentcompass.running.evidence import visible_gpus
+from agentcompass.running.gauge import Gauge
 from agentcompass.running.guard import guarded
 from agentcompass.running.recorder import Recorder
 from agentcompass.running.watched import WatchedEnvironment
@@ -43,6 +45,8 @@ class Sandboxes:
         self._run = run
         self._record = record
         self._opened: dict[str, Environment] = {}
+        self._gauges: dict[str, Gauge] = {}
+        self.current: WatchedEnvironment | None = None
 
     @contextlib.asynccontextmanager
     async def lease(self, sandbox: Sandbox) -> AsyncIterator[Lease]:
@@ -50,6 +54,10 @@ class Sandboxes:
         try:
             yield lease
         finally:
+            self.current = None
+            with self._run.storing():
+                if gauge := self._gauges.pop(lease.name, None):
+                    gauge.close()
             await uninterrupted(self._close(lease))
 
     async def open(
@@ -58,7 +66,9 @@ class Sandboxes:
         unmasked = msgspec.structs.replace(sandbox, env_variables=self._variables[role])
         opened, seconds = await self._insist_on(unmasked, lease)
         async with guarded("opening the sandbox", EnvironmentRejected):
-            env = WatchedEnvironment(opened, sandbox, self._record.note)
+            gauge = self._gauges[lease.name] = Gauge(opened, role, self._record)
+            self.current = env = WatchedEnvironment(opened, sandbox, self._record.note, gauge)
+            limits = self._provider.plugin.footprint(sandbox)
         self._opened[lease.name] = opened
         self._run.brakes.worked("provider")
         self._record.detail.environments.append(
@@ -68,6 +78,7 @@ class Sandboxes:
                 workspace=env.workspace,
                 image=sandbox.image,
                 image_digest=env.image_digest,
+                limits=limits,
                 granted=dict(env.granted) if env.granted else None,
                 kept=lease.keep,
                 entrance=opened.entrance if lease.keep else None,
@@ -75,14 +86,20 @@ class Sandboxes:
             )
         )
         log.info("opened the sandbox", name=lease.name, workspace=env.workspace)
+        if role == "task":
+            self._record.detail.usage.startup_seconds = round(seconds, 3)
+        if limits.gpus and (seen := await visible_gpus(env)) < limits.gpus:
+            log.warning(f"the sandbox sees {seen} of its {limits.gpus} GPUs", flag="gpu_invisible")
         return env
 
     async def _insist_on(self, sandbox: Sandbox, lease: Lease) -> tuple[Environment, float]:
         """The provider's environment, and how long the try that gave it took."""
         tries = 0
         while True:
+            asked = time.monotonic()
             await self._run.turn_to_open()
             tries, started = tries + 1, time.monotonic()
+            self._record.detail.usage.spend("queued_seconds", started - asked)
             try:
                 async with guarded("opening the sandbox", EnvironmentRejected, OPEN_SECONDS):
                     env = await self._provider.hooks.env_open(sandbox=sandbox, lease=lease)

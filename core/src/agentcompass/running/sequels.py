@@ -13,16 +13,16 @@ from typing import Any
 import msgspec
 
 from agentcompass.api import InputError, nearest, some
-from agentcompass.planning.config import build_runtime
 from agentcompass.planning.plan import Job, digest
 from agentcompass.planning.planner import PlannedRun, plan_run
 from agentcompass.planning.stored import rebuild_request
 from agentcompass.results import trajectory
 from agentcompass.results.description import describe_run
 from agentcompass.results.differences import differences, narrowed
-from agentcompass.results.reader import Damaged, Run, find_run, read_submission
+from agentcompass.results.reader import Run, open_run, read_submission
 from agentcompass.results.records import Origin
 from agentcompass.results.run_folder import RunFolder, exists_already
+from agentcompass.results.usage import SAMPLES, read_series
 from agentcompass.running.targets import Target, continuing, group_of
 
 Say = Callable[[str], object]
@@ -30,50 +30,59 @@ Say = Callable[[str], object]
 _OWN_RUNTIME = ("provider_limits", "env_open_qps", "data_dir")
 
 
-def stored_run(name: str, flags: dict[str, Any]) -> Run:
-    place = {key: flags.get(key) for key in ("results_dir", "run_name")}
-    return find_run(name, group_of(build_runtime(flags.get("config", ()), **place)))
+def stored_run(name: str | os.PathLike[str], flags: dict[str, Any]) -> Run:
+    return open_run(name, flags.get("results_dir"), flags.get("config", ()), flags.get("run_name"))
 
 
 def resumption(run: Run, say: Say, **flags: Any) -> Target:
     """Continue a run under the request that it stored, with `flags` above that."""
-    if not run.info.regrade_of:
-        return continuing(run, _replan(run, run.info.latest.request, say, **flags))
-    planned = _replan(run, run.info.latest.request, say, frozen_agent=True, **flags)
-    return continuing(run, _with_old_rollouts(planned, run))
+    if flags.get("run_id") not in (None, run.path.name):
+        raise InputError("--reuse continues a run in place, and --run-id names another. Drop it.")
+    is_regrade = bool(run.info.regrade_of)
+    planned = _replan(run, run.info.latest.request, say, frozen_agent=is_regrade, **flags)
+    return continuing(run, _with_old_rollouts(planned, run) if is_regrade else planned)
 
 
 def regrading(run: Run, say: Say, **flags: Any) -> Target:
     _refuse_a_live(run)
-    if not any(record.regradable for record in run.attempts()):
+    attempts = itertools.product(run.info.task_ids, range(1, run.k + 1))
+    if not any(record and record.regradable for record in itertools.starmap(run.latest, attempts)):
         raise InputError(f"{run.path} cannot be regraded: {_why_not_regradable(run)}")
     planned = _replan(run, _request_for(run, run.info.task_ids), say, frozen_agent=True, **flags)
     if strangers := {job.task.id for job in planned.jobs} - set(run.info.task_ids):
         raise InputError(f'"sample_ids": {run.path} has no task {some(sorted(strangers))}.')
-    if planned.parts.request.execution.attempts.k != run.k:
-        raise InputError(f'"attempts.k" must stay {run.k}: a regrade makes no attempt of its own.')
+    now, then = planned.parts.stored_request()["execution"], run.info.latest.request["execution"]
+    for name in ("attempts", "run_timeout_seconds", "attempt_cost_usd", "attempt_tokens"):
+        if now[name] != then.get(name):
+            raise InputError(f'"{name}" cannot change in a regrade, which makes no rollout.')
     if not all(plan.regradable for plan in planned.plans):
         raise InputError('a regrade needs "evaluation_environment_mode" to stay "fresh".')
     planned = _with_old_rollouts(planned, run)
+    planned.warnings.extend(run.damaged.values())
     fill = functools.partial(_copy_rollouts, run, planned.jobs)
     return _derived(run, planned, "regrade", [])._replace(fill=fill)
 
 
-def recovery(run: Run, say: Say, causes: Sequence[str] = (), **flags: Any) -> Target:
-    """Without `causes`, the tasks with an error are chosen."""
+def recovery(
+    run: Run, say: Say, causes: Sequence[str] = (), tasks: Sequence[str] = (), **flags: Any
+) -> Target:
+    """Without `causes` and `tasks`, the tasks with an error are chosen."""
     _refuse_a_live(run)
     marks: dict[str, dict[str, None]] = {}
     for record in run.attempts():
         is_error = ["error"] * (record.status == "error")
         for mark in filter(None, [record.cause, *record.flags, *is_error]):
             marks.setdefault(mark, {})[record.task_id] = None
-    causes = [cause.strip().lower() for cause in causes] or ["error"]
+    causes = [cause.strip().lower() for cause in causes] or ["error"] * (not tasks)
+    for id in set(tasks) - set(run.info.task_ids):
+        raise InputError(f'--task: {run.path} has no task "{id}". {nearest(id, run.info.task_ids)}')
     for cause in causes:
         if cause not in marks:
             raise InputError(
                 f'--cause: no attempt of {run.path} has "{cause}". {nearest(cause, marks)}'
             )
-    chosen = [id for id in run.info.task_ids if any(id in marks[cause] for cause in causes)]
+    wanted = {*tasks, *(id for cause in causes for id in marks[cause])}
+    chosen = [id for id in run.info.task_ids if id in wanted]
     planned = _replan(run, _request_for(run, chosen), say, **flags)
     return _derived(run, planned, "recovery", causes)
 
@@ -105,14 +114,23 @@ def _request_for(run: Run, task_ids: Sequence[str]) -> dict[str, Any]:
 
 
 def _replan(run: Run, stored: dict[str, Any], say: Say, **flags: Any) -> PlannedRun:
+    place = Path(flags.get("results_dir") or "/dev/null").expanduser().absolute()
+    if run.path.absolute().is_relative_to(place) and not flags.get("run_name"):
+        del flags["results_dir"]  # It only served to find the run, maybe within a group.
     request = rebuild_request(stored, f"the run {run.info.run_id}", **flags)
     try:
-        return plan_run(request, say)
+        planned = plan_run(request, say)
     except InputError as error:
         if (directory := run.info.latest.directory) in (None, str(Path.cwd())):
             raise
         hint = f"The run was started in {directory}, where its relative paths begin."
         raise InputError(error.message, "\n".join(filter(None, [error.hint, hint]))) from None
+    urls = [
+        (one["model"] or {}).get("base_url") for one in (stored, planned.parts.stored_request())
+    ]
+    if urls[0] != urls[1]:
+        say(f"The model is now called at {urls[1]}. The run has called it at {urls[0]}.")
+    return planned
 
 
 def _derived(run: Run, planned: PlannedRun, kind: str, causes: Sequence[str]) -> Target:
@@ -134,7 +152,7 @@ def _with_old_rollouts(planned: PlannedRun, run: Run) -> PlannedRun:
 
     def jobs() -> Iterator[Job]:
         for id, alike in itertools.groupby(planned.jobs, lambda job: job.task.id):
-            records = (run.attempt(id, n) or run.pending(id, n) for n in range(1, run.k + 1))
+            records = (run.latest(id, n) for n in range(1, run.k + 1))
             old = next((record.plan for record in records if record), None)
             for job in alike:
                 new = job.plan
@@ -154,7 +172,9 @@ def _with_old_rollouts(planned: PlannedRun, run: Run) -> PlannedRun:
 def _copy_rollouts(run: Run, jobs: Sequence[Job], folder: RunFolder) -> None:
     """No verdict of the old verifier is carried over, only those that no verifier gave."""
     for job in jobs:
-        if not (record := run.attempt(job.task.id, job.attempt)):
+        if not (record := run.latest(job.task.id, job.attempt)):
+            continue
+        if not (record.concluded or record.submission is not None):
             continue
         source, copy = (
             run.folder(job.task.id, job.attempt),
@@ -164,17 +184,20 @@ def _copy_rollouts(run: Run, jobs: Sequence[Job], folder: RunFolder) -> None:
         record.environments = [msgspec.structs.replace(e, kept=False) for e in record.environments]
         with contextlib.suppress(FileNotFoundError):
             copy.write_bytes(trajectory.FILE, (source / trajectory.FILE).read_bytes())
+        for series in read_series(source):
+            if series.role == "task":
+                copy.append_json(SAMPLES, series)
         if record.submission is None:
             copy.conclude(record)
             continue
         record = record.ungraded()
         try:
             if not record.regradable:
-                raise Damaged(source / "submission", "a secret in it was masked")
+                raise InputError("a secret in it was masked")
             record.submission = copy.write_submission(read_submission(source, record))
-        except Damaged as damage:
+        except InputError as obstacle:
             record.submission, record.rollout_stands = None, True
-            record.fail("verifier_failed", damage.message)
+            record.fail("verifier_failed", f"the submission cannot be graded: {obstacle.message}")
             copy.conclude(record)
         else:
             copy.checkpoint(record)

@@ -43,7 +43,8 @@ class Target(NamedTuple):
         info = describe_run(self.planned, self.path.name)
         info.request["execution"]["task_concurrency"] = concurrency
         if not self.stored:
-            return msgspec.structs.replace(info, warnings=warnings, **self.lineage or {})
+            host = self.planned.parts.provider.plugin.host()
+            return msgspec.structs.replace(info, warnings=warnings, host=host, **self.lineage or {})
         old, same = self.stored.info, ("directory", "request", "versions", "machine")
         resumption = Resumption(at=info.created_at, **{name: getattr(info, name) for name in same})
         return msgspec.structs.replace(
@@ -78,13 +79,14 @@ def targets_of(runs: Sequence[PlannedRun]) -> list[Target]:
 
 def continuing(stored: Run, run: PlannedRun) -> Target:
     if found := _mismatch(stored, run):
+        folder = shlex.quote(str(stored.path))
+        cure = f"With no other flag, this continues it: agentcompass run --reuse {folder}"
+        if any(one.name == "tasks.content" for one in found):
+            cure = f"Restore the tasks, or for a mended verifier: agentcompass regrade {folder}"
+        heading = f"--reuse: {stored.path} was run under other conditions:"
         raise InputError(
-            "\n  ".join(
-                [f"--reuse: {stored.path} was run under other conditions:", *map(str, found)]
-            ),
-            hint="One run has one set of conditions. To continue it under its own: agentcompass "
-            f"run --reuse {shlex.quote(str(stored.path))}\n"
-            "To measure the new ones, leave --reuse out, or see: agentcompass recover --help",
+            "\n  ".join([heading, *map(str, found)]),
+            hint=f"{cure}\nTo measure the new conditions, start a new run or a recovery run.",
         )
     return Target(run, stored.path, stored)
 

@@ -19,7 +19,8 @@ from agentcompass.api import (
     log,
     off_the_clock,
 )
-from agentcompass.running.disks import complains_of_space, full_disk
+from agentcompass.running.evidence import complains_of_space, failed_to_write, full_disk
+from agentcompass.running.gauge import Gauge
 from agentcompass.running.guard import guarded
 
 T = TypeVar("T")
@@ -28,7 +29,9 @@ SWITCH_SECONDS = 120
 
 
 class WatchedEnvironment(Environment):
-    def __init__(self, inner: Environment, sandbox: Sandbox, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, inner: Environment, sandbox: Sandbox, note: Callable[[str], None], gauge: Gauge
+    ) -> None:
         self.workspace = inner.workspace
         self.image_digest = inner.image_digest
         self.isolated = inner.isolated
@@ -40,6 +43,7 @@ class WatchedEnvironment(Environment):
         self._policies = sandbox.network
         self._policy = sandbox.network["setup"]
         self._note = note
+        self._gauge = gauge
 
     @contextlib.contextmanager
     def no_loss(self) -> Iterator[None]:
@@ -51,6 +55,10 @@ class WatchedEnvironment(Environment):
                 raise
         if self.loss:
             raise self.loss
+
+    async def end_phase(self) -> None:
+        if not self.loss:
+            await self._gauge.end_phase()
 
     async def enter(self, phase: str) -> None:
         """Put the network policy of `phase` in force."""
@@ -65,8 +73,8 @@ class WatchedEnvironment(Environment):
         result = await self._watch(self._inner.execute(command))
         if result.oom_killed:
             self._note("out_of_memory")
-        if not self._is_full and complains_of_space(result):
-            await self._watch(self._check_the_disk())
+        if not self._is_full and ((said := complains_of_space(result)) or failed_to_write(result)):
+            await self._watch(self._check_the_disk(said))
         return result
 
     async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> bytes:
@@ -79,7 +87,7 @@ class WatchedEnvironment(Environment):
         async with guarded("stopping the agent's processes", EnvironmentLost, SWITCH_SECONDS):
             await self._inner.stop_processes()
 
-    async def _check_the_disk(self) -> None:
+    async def _check_the_disk(self, complained: bool) -> None:
         with off_the_clock():
             whose = await full_disk(self._inner)
         if whose == "own":
@@ -91,11 +99,12 @@ class WatchedEnvironment(Environment):
                 "the disk that the sandbox shares with its host is full. Make room there.",
                 may_pass=False,
             )
-        else:
+        elif complained:
             log.info("a command found no space, and there is some now", flag="no_space_reported")
 
     async def _watch(self, call: Awaitable[T], *passing: type[Exception]) -> T:
         """Whatever else a provider raises is its own fault, and not its caller's."""
+        self._gauge.touched = True
         try:
             async with guarded("the provider", EnvironmentLost, passing=passing):
                 return await call

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from agentcompass.api import EnvironmentLost, File, Needs, download, mirror
+from agentcompass.api import EnvironmentLost, File, Needs, Reading, download, mirror
 from agentcompass.testing.network import NetworkConformance
 from agentcompass.testing.rig import Box, Rig
 
@@ -198,6 +198,20 @@ class EnvironmentConformance(NetworkConformance):
         first, second = rig.open(), rig.open()
         first.write("mine", b"")
         assert not second.exec("test -e mine").ok
+
+    def test_usage_can_be_read_during_a_command_and_never_runs_backwards(self, box: Box) -> None:
+        async def readings() -> list[Reading | None]:
+            command = asyncio.ensure_future(box.env.exec("while :; do :; done", timeout=1.5))
+            await asyncio.sleep(0.5)
+            during = await box.env.usage(final=False)
+            assert (await command).timed_out
+            return [during, await box.env.usage(final=True)]
+
+        known = [reading for reading in box.rig.run(readings()) if reading]
+        seconds = [reading.cpu_seconds for reading in known if reading.cpu_seconds is not None]
+        assert seconds == sorted(seconds)
+        assert seconds[-1:] != [0], "what cannot be measured must be None, not zero"
+        assert 0 not in [reading.memory_bytes for reading in known]
 
     def test_a_lost_sandbox_raises(self, box: Box) -> None:
         stranger = box.rig.another_provider()

@@ -19,6 +19,7 @@ from agentcompass.api import (
     Provider,
     Resources,
     Sandbox,
+    Size,
     format_size,
     hookimpl,
     in_thread,
@@ -49,6 +50,12 @@ class Daytona(Provider):
 
     def as_params(self, resources: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"resources": resources}
+
+    def footprint(self, sandbox: Sandbox) -> Size:
+        if self.params.snapshot:
+            return Size()
+        size = {"cpu": 1, "memory": 1, "disk": 3, **sandbox.resources}  # Daytona's defaults.
+        return Size(size["cpu"], size["memory"] << 30, size["disk"] << 30, size.get("gpu") or None)
 
     async def start(self) -> None:
         if not (key := (self.params.api_key or os.environ.get("DAYTONA_API_KEY", "")).strip()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import errno
 import shlex
 from collections.abc import Callable, Mapping
@@ -19,13 +20,14 @@ from agentcompass.api import (
     EnvironmentLost,
     ExecResult,
     NetworkPolicy,
+    Reading,
     uninterrupted,
 )
 from agentcompass_docker import archives, startup
 from agentcompass_docker.engine import CALL_SECONDS, EngineError, call, died_of_memory
 from agentcompass_docker.network import FIND_INTERPRETER, Network
 from agentcompass_docker.shell import Exchange, Shell
-from agentcompass_sandboxes import scripts
+from agentcompass_sandboxes import cgroups, scripts
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,6 +62,7 @@ class DockerEnvironment(Environment):
         self._workers: list[_Worker] = []
         self._owner = (0, 0)
         self._oom_kills = 0
+        self._meter = cgroups.Meter()
         self._killing = asyncio.Lock()
         self._network = Network(api, name)
 
@@ -153,9 +156,12 @@ class DockerEnvironment(Environment):
     async def set_network(self, policy: NetworkPolicy) -> None:
         await self._network.switch(policy)
 
+    async def usage(self, *, final: bool) -> Reading:
+        _, output = await self._ask(cgroups.script(), "")
+        return self._meter.read(output, await self._size() if final else None)
+
     async def stop_processes(self) -> None:
         assert self.control
-        workers, self._workers = self._workers, []
         async with self._killing:
             # It spares only process 1 and the shell that says it. A second try finds a new control
             # shell, if the agent has just killed the last.
@@ -165,7 +171,7 @@ class DockerEnvironment(Environment):
                     break
             else:
                 raise EnvironmentLost("the container's processes could not be stopped")
-        for worker in workers:
+        for worker in self._workers:
             worker.shell.close()
         self._network.close()
 
@@ -213,6 +219,14 @@ class DockerEnvironment(Environment):
 
     async def _probe(self, path: str) -> scripts.Probe:
         return scripts.Probe.of((await self._ask(scripts.probe(path), ""))[1])
+
+    async def _size(self) -> int | None:
+        """Of the writable layer. The engine leaves the size out when it is zero."""
+        with contextlib.suppress(EngineError):
+            ours = {"label": f"agentcompass.lease={self._name}"}
+            for container in await call(self._api.containers, size=True, filters=ours):
+                return size if (size := container.get("SizeRw", 0)) >= 0 else None
+        return None
 
     async def _count_oom_kills(self) -> int:
         return int((await self._ask(b"ac_count_oom", "$ac_oom"))[0][0])

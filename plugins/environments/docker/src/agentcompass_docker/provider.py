@@ -65,7 +65,15 @@ class Docker(Provider):
         return self._host
 
     def footprint(self, sandbox: Sandbox) -> Size:
-        return Size(sandbox.resources.get("cpus"), size_in_bytes(sandbox.resources.get("memory")))
+        limits = sandbox.resources
+        gpus = [
+            max(one.get("Count") or 0, len(one.get("DeviceIDs") or ()), 1)
+            for one in flags.gpu_requests(limits.get("gpus")) or ()
+        ]
+        disk = size_in_bytes((limits.get("storage_opt") or {}).get("size"))
+        return Size(
+            limits.get("cpus"), size_in_bytes(limits.get("memory")), disk, sum(gpus) or None
+        )
 
     async def stop(self) -> None:
         if self._containers:

@@ -11,8 +11,9 @@ import os
 import shlex
 import signal
 import stat
+import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from pathlib import Path
 
 from agentcompass.api import (
@@ -21,10 +22,13 @@ from agentcompass.api import (
     Environment,
     EnvironmentLost,
     ExecResult,
+    Reading,
     in_thread,
     uninterrupted,
 )
+from agentcompass_host_process.children import reap
 from agentcompass_host_process.cleanup import MARKER, kill_tree, tags
+from agentcompass_host_process.meter import Meter
 from agentcompass_host_process.pipes import OutputPipe
 
 _MAX_ARGUMENT = 100_000  # Linux takes 128 KiB in one argument.
@@ -44,6 +48,7 @@ class HostEnvironment(Environment):
         self._pipes: list[OutputPipe] = []
         self._sessions: set[int] = set()
         self._closed = False
+        self._meter = Meter(folder)
 
     async def execute(self, command: Command) -> ExecResult:
         self._check()
@@ -57,18 +62,19 @@ class HostEnvironment(Environment):
         mark, tagged = f"{self._folder.name}/{number}/", self._tags(number)
         tagging = b"ulimit -Sx %d 2>&-; " % tagged[0] if self._shell.endswith("bash") else b" "
         with _as_argument(command.script) as script:
-            process, pipes = await self._spawn(tagging + script, command, mark)
+            process, pipes = self._spawn(tagging + script, command, mark)
+            account = self._meter.started(process.pid, tagged[0])
+            reaping = asyncio.ensure_future(reap(process))
             try:
-                await asyncio.wait_for(process.wait(), command.timeout)
-            except TimeoutError:
-                pass
+                await asyncio.wait([reaping], timeout=command.timeout)
             finally:
-                if timed_out := process.returncode is None:
-                    await uninterrupted(self._kill(process, mark, tagged))
+                if timed_out := not reaping.done():
+                    await uninterrupted(self._kill(process.pid, mark, tagged, reaping))
+                self._meter.ended(account, reaping.result())
         outputs = [pipe.take() for pipe in pipes]
         self._forget_the_finished()
 
-        status = await process.wait()
+        status = process.returncode
         if not self._closed and status != -signal.SIGKILL and not os.path.lexists(self._folder):
             # The command deleted its own workspace, which is the agent's doing and no fault.
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -89,6 +95,12 @@ class HostEnvironment(Environment):
         self._check()
         await uninterrupted(in_thread(_write, Path(self.resolve(path)), data, executable))
 
+    async def usage(self, *, final: bool) -> Reading:
+        self._forget_the_finished()
+        if not final or self._sessions or self._meter.has_processes:
+            await in_thread(self._meter.look, set(self._sessions))
+        return self._meter.reading(await in_thread(self._meter.disk_bytes) if final else None)
+
     async def stop_processes(self) -> None:
         self._forget_the_finished()
         await in_thread(kill_tree, f"{self._folder.name}/", self._tags(), set(self._sessions))
@@ -107,20 +119,18 @@ class HostEnvironment(Environment):
         if self._closed or not os.path.lexists(self._folder):
             raise EnvironmentLost(f"the attempt's folder {self._folder} is gone")
 
-    async def _spawn(
+    def _spawn(
         self, script: bytes, command: Command, mark: str
-    ) -> tuple[asyncio.subprocess.Process, list[OutputPipe]]:
+    ) -> tuple[subprocess.Popen[bytes], list[OutputPipe]]:
         pipes = []
         try:
             for _ in range(1 if command.merge_stderr else 2):
                 pipes.append(OutputPipe(command.max_output))
                 self._pipes.append(pipes[-1])
-            process = await asyncio.create_subprocess_exec(
-                Path(self._shell).name,
-                "-c",
-                script,
+            process = subprocess.Popen(
+                [Path(self._shell).name, "-c", script],
                 executable=self._shell,
-                stdin=asyncio.subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL,
                 stdout=pipes[0].writer,
                 stderr=pipes[-1].writer,
                 cwd=command.cwd,
@@ -135,9 +145,10 @@ class HostEnvironment(Environment):
         self._sessions.add(process.pid)
         return process, pipes
 
-    async def _kill(self, process: asyncio.subprocess.Process, mark: str, tagged: range) -> None:
-        await in_thread(kill_tree, mark, tagged, {process.pid})
-        await process.wait()
+    async def _kill(self, pid: int, mark: str, tagged: range, reaping: Awaitable[object]) -> None:
+        await in_thread(self._meter.look, set(self._sessions))  # The killed report to nobody.
+        await in_thread(kill_tree, mark, tagged, {pid})
+        await reaping
 
     def _forget_the_finished(self) -> None:
         """The id of an empty session can go to a stranger's process, so it must not be kept."""

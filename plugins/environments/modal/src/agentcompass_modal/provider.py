@@ -16,6 +16,7 @@ from agentcompass.api import (
     Provider,
     Resources,
     Sandbox,
+    Size,
     Unsupported,
     format_size,
     hookimpl,
@@ -37,6 +38,16 @@ class Modal(Provider):
 
     def secrets(self) -> list[str]:
         return [os.environ.get(name, "") for name in ("MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET")]
+
+    def footprint(self, sandbox: Sandbox) -> Size:
+        """Only a pair has a limit."""
+        cpu, memory = (sandbox.resources.get(name) for name in ("cpu", "memory"))
+        count = (gpu := sandbox.resources.get("gpu")) and str(gpu).partition(":")[2]
+        return Size(
+            cpus=cpu[1] if isinstance(cpu, list) else None,
+            memory=memory[1] << 20 if isinstance(memory, list) else None,
+            gpus=(int(count) if count and count.isdigit() else 1) if gpu else None,
+        )
 
     async def start(self) -> None:
         from agentcompass_modal.service import ModalService

@@ -8,6 +8,7 @@ import binascii
 import contextlib
 import errno
 import posixpath
+import re
 import secrets
 
 import msgspec
@@ -22,9 +23,10 @@ from agentcompass.api import (
     ExecResult,
     NetworkPolicy,
     ProviderBusy,
+    Reading,
     uninterrupted,
 )
-from agentcompass_sandboxes import jobs, scripts
+from agentcompass_sandboxes import cgroups, jobs, scripts
 from agentcompass_sandboxes.link import MAX_LINE, Link, patiently
 from agentcompass_sandboxes.scripts import quote
 
@@ -61,7 +63,18 @@ rm -f "$ac_old/room"
 """
 
 
+# KiB in use: of the whole disk if it has the sandbox's own size, else of two likely places.
+_DISK = rb"""
+set -- $(df -Pk "$ac_workspace" | tail -n 1)
+if [ "${2:-0}" -gt 0 ] && [ $2 -le $ac_most ]; then echo disk $3; else
+  set -- $(du -skxc "$ac_workspace" /tmp | tail -n 1); echo disk $1
+fi
+"""
+
+
 class RemoteEnvironment(Environment):
+    sample_seconds = 8.0
+
     def __init__(self, link: Link) -> None:
         self.entrance = link.entrance
         self._mark_prefix = scripts.new_mark()[:6]
@@ -71,6 +84,8 @@ class RemoteEnvironment(Environment):
         self._litter: list[str] = []
         self._oom_kills = 0
         self._abandoned = False
+        self._meter = cgroups.Meter()
+        self._disk_at_first: int | None = None
         self._heartbeat: asyncio.Task[None] | None = None
 
     async def settle(self, workspace: str | None, heartbeat_seconds: float | None) -> None:
@@ -89,6 +104,7 @@ class RemoteEnvironment(Environment):
             raise EnvironmentRejected(f"the image cannot be used: {answer.strip()}")
         _, oom_kills, self._scratch, self.workspace = answer.split(" ", 3)
         self._oom_kills = int(oom_kills)
+        self._disk_at_first = _disk_in(await self._call(self._measure_the_disk()))
         if heartbeat_seconds:
             self._heartbeat = asyncio.create_task(self._beat(heartbeat_seconds))
 
@@ -180,6 +196,12 @@ class RemoteEnvironment(Environment):
     async def set_network(self, policy: NetworkPolicy) -> None:
         await patiently(lambda: self.link.set_network(policy))
 
+    async def usage(self, *, final: bool) -> Reading:
+        answer = await self._call(cgroups.script() + self._measure_the_disk() * final)
+        now, first = _disk_in(answer), self._disk_at_first
+        growth = None if now is None or first is None else now - first
+        return self._meter.read(answer.encode(), growth)
+
     async def stop_processes(self) -> None:
         # By their marks, as the service's own agent runs in the sandbox too.
         await self._call(scripts.kill("none", self._mark_prefix))
@@ -218,6 +240,10 @@ class RemoteEnvironment(Environment):
             return await patiently(call)
         finally:
             self._litter += [staged] if staged else []
+
+    def _measure_the_disk(self) -> bytes:
+        most = int((self.granted or {}).get("disk") or 0) * 3 * 2**19  # Half as much again, in KiB.
+        return b"ac_workspace=%b ac_most=%d" % (quote(self.workspace), most) + _DISK
 
     async def _stop(self, folder: str, mark: str) -> None:
         with contextlib.suppress(EnvironmentLost):  # Then the command is dead too.
@@ -260,6 +286,11 @@ class RemoteEnvironment(Environment):
             await asyncio.sleep(seconds)
             with contextlib.suppress(EnvironmentLost):  # The attempt's next call will find out.
                 await patiently(lambda: self.link.call(":"))
+
+
+def _disk_in(answer: str) -> int | None:
+    found = re.search(r"^disk (\d{1,15})$", answer, re.MULTILINE)
+    return int(found[1]) * 1024 if found else None
 
 
 def _decoded(text: str) -> bytes:

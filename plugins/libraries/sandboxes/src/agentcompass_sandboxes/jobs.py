@@ -86,7 +86,10 @@ until cd "$ac_folder" && [ -e done ]; do
     [ -e started ] || { echo unstarted; exit; }
   fi
   [ $((ac_now - ac_began)) -lt $ac_patience ] || { echo running; exit; }
-  if [ $((ac_now - ac_began)) -lt 100 ]; then sleep 0.01; else sleep 0.1; fi
+  # Each look costs the sandbox a process, so they thin out as the command goes on.
+  ac_pause=$(((ac_now - ac_began) / 8 + 101))
+  [ $ac_pause -le 125 ] || ac_pause=125
+  sleep 0.${ac_pause#1}
 done
 read ac_status < status || ac_status=137
 ac_stopped=0; [ ! -e stopped ] || ac_stopped=1

@@ -1,0 +1,61 @@
+"""What a command plugin imports, beside `agentcompass.api`.
+
+A command plugin is a click command in the entry-point group `agentcompass.commands`. An
+`InputError` that it raises is shown without a traceback, and gives the exit status 2.
+"""
+
+from agentcompass.cli.options import (
+    config_option,
+    json_option,
+    model_options,
+    params_option,
+    results_dir_option,
+)
+from agentcompass.display.next_steps import quoted, resume_command
+from agentcompass.display.report import conditions_rows, results_rows
+from agentcompass.display.terminal import columns, one_line, say, show, show_json
+from agentcompass.results.differences import Difference, differences, narrowed
+from agentcompass.results.reader import Run, open_run
+from agentcompass.results.records import AttemptRecord, EnvironmentRecord
+from agentcompass.results.summary import Summary, summarize, task_score
+from agentcompass.results.trajectory import CommandStep, ReplyStep, Trajectory, read_trajectory
+from agentcompass.results.usage import Consumption, read_series
+from agentcompass.running.evidence import visible_gpus
+from agentcompass.running.trial import Trial, env_params_for, footprint_of
+
+__all__ = [
+    "AttemptRecord",
+    "CommandStep",
+    "Consumption",
+    "Difference",
+    "EnvironmentRecord",
+    "ReplyStep",
+    "Run",
+    "Summary",
+    "Trajectory",
+    "Trial",
+    "columns",
+    "conditions_rows",
+    "config_option",
+    "differences",
+    "env_params_for",
+    "footprint_of",
+    "json_option",
+    "model_options",
+    "narrowed",
+    "one_line",
+    "open_run",
+    "params_option",
+    "quoted",
+    "read_series",
+    "read_trajectory",
+    "results_dir_option",
+    "results_rows",
+    "resume_command",
+    "say",
+    "show",
+    "show_json",
+    "summarize",
+    "task_score",
+    "visible_gpus",
+]

@@ -1,0 +1,106 @@
+"""A run as Markdown: its summary, and the alignment report that goes with a published score."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from agentcompass.display import words
+from agentcompass.display.report import category_rows, conditions_rows, results_rows
+from agentcompass.display.terminal import printable
+from agentcompass.results.differences import provider_options
+from agentcompass.results.records import RunInfo
+from agentcompass.results.summary import Summary
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_SOURCES = {
+    "user": "the user's settings",
+    "recipe": "a recipe",
+    "provider": "what the provider can do",
+    "default": "follows from another setting",
+}
+
+
+def summary_markdown(summary: Summary) -> str:
+    blocks = [f"# {_title(summary)}", *_overview(summary)]
+    if summary.warnings:
+        blocks += ["## Warnings", _bullets(summary.warnings)]
+    return "\n\n".join(blocks)
+
+
+def alignment_markdown(info: RunInfo, summary: Summary) -> str:
+    rows = list(_departures(info, summary))
+    found = _table([("Condition", "The benchmark's", "This run's", "Source", "Tasks"), *rows])
+    machine = ", ".join(f"{name} {value}" for name, value in info.machine.items() if value)
+    blocks = [
+        f"# Alignment report: {_title(summary)}",
+        *_overview(summary),
+        "## Departures from the benchmark's own conditions",
+        found if rows else "None: every task ran under the conditions that the benchmark states.",
+        "## What else bears on the score",
+        _bullets(_events(info, summary)) or "Nothing was recorded.",
+        "## Provenance",
+        _bullets(
+            [
+                f"Started: {info.created_at}",
+                f"Fingerprint: {info.conditions.fingerprint}",
+                "Versions: " + ", ".join(map(" ".join, info.versions.items())),
+                f"Machine: {machine}",
+                f"Attempts in flight: {info.request['execution']['task_concurrency']}",
+            ]
+        ),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _title(summary: Summary) -> str:
+    return _text(f"{summary.model or summary.harness} on {summary.benchmark}")
+
+
+def _overview(summary: Summary) -> list[str]:
+    blocks = [_table([("Result", ""), *results_rows(summary)])]
+    if categories := category_rows(summary):
+        blocks.append(_table([[cell.capitalize() for cell in categories[0]], *categories[1:]]))
+    return [*blocks, _table([("Conditions", ""), *conditions_rows(summary)])]
+
+
+def _departures(info: RunInfo, summary: Summary) -> Iterator[tuple[str, ...]]:
+    user, available = _SOURCES["user"], info.conditions.tasks_available
+    if summary.tasks < available:
+        yield "tasks", f"all {available}", f"{summary.tasks} of them", user, ""
+    for one in info.departures:
+        count = "all" if one.tasks == summary.tasks else str(one.tasks)
+        yield one.name, one.stated, one.used, _SOURCES.get(one.source, one.source), count
+    chosen = {role: info.conditions.params[role] for role in ("benchmark", "harness")}
+    for role, params in (chosen | {"provider": provider_options(info)}).items():
+        for name, value in params.items():
+            yield f"{role}.{name}", "the default", words.value(value), user, "all"
+
+
+def _events(info: RunInfo, summary: Summary) -> Iterator[str]:
+    if summary.recovery_of:
+        yield "This is a recovery run of tasks that had failed. Its score is not the benchmark's."
+    if unscored := summary.attempts - summary.scored:
+        yield f"{unscored} of {summary.attempts} attempts have no score, and count as 0."
+    for cause in ("out_of_memory", "disk_full", "agent_timeout"):
+        if count := summary.causes.get(cause):
+            yield f"Attempts that ran into {cause}, and were graded on what they left: {count}."
+    if summary.rollouts_restarted:
+        yield f"Rollouts that began again after a fault or a stop: {summary.rollouts_restarted}."
+    if info.resumptions:
+        yield f"Times that the run was resumed: {len(info.resumptions)}."
+    yield from summary.warnings
+
+
+def _text(text: str) -> str:
+    """It may come from a task or a model, and must make no link, image, tag or mention."""
+    return _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    lines = ["| " + " | ".join(map(_text, row)) + " |" for row in rows]
+    return "\n".join([lines[0], "|" + " --- |" * len(rows[0]), *lines[1:]])
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_text(item)}" for item in items)

@@ -1,0 +1,1 @@
+"""Commands that explain runs. Each is its own module, which is imported when it is used."""

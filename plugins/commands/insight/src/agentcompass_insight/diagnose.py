@@ -1,0 +1,112 @@
+"""`agentcompass diagnose`"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from agentcompass.commands import (
+    AttemptRecord,
+    Run,
+    columns,
+    config_option,
+    json_option,
+    open_run,
+    results_dir_option,
+    show,
+    show_json,
+)
+from agentcompass_insight.remedies import Remedies
+from agentcompass_insight.symptoms import Symptom, symptoms_of
+
+_MAX_SHOWN = 5
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    task_id: str
+    attempt: int
+    score: float | None
+    text: str
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    cause: str
+    title: str
+    tasks: list[str]
+    evidence: list[Evidence]
+    limit: str | None
+    """With its source."""
+    advice: str
+    command: str
+
+
+def findings_of(run: Run, records: Sequence[AttemptRecord]) -> list[Finding]:
+    """Those with the most attempts come first."""
+    groups: dict[str, list[Symptom]] = collections.defaultdict(list)
+    for symptom in symptoms_of(run, records):
+        groups[symptom.kind].append(symptom)
+    return [
+        Finding(
+            cause=kind,
+            tasks=list(dict.fromkeys(one.record.task_id for one in group)),
+            evidence=[
+                Evidence(one.record.task_id, one.record.attempt, one.record.score, one.evidence)
+                for one in group
+            ],
+            **Remedies(run, records, group).of(kind)._asdict(),
+        )
+        for kind, group in sorted(groups.items(), key=lambda pair: -len(pair[1]))
+    ]
+
+
+@click.command()
+@click.argument("run")
+@results_dir_option
+@config_option
+@json_option
+@click.pass_context
+def diagnose(ctx: click.Context, /, run: str, as_json: bool, **place: Any) -> None:
+    """Say why a run's tasks failed, with evidence and the next command.
+
+    RUN is a run folder, or a run id under --results-dir. The exit status is 1 if anything is found.
+    """
+    stored = open_run(run, **place)
+    records = list(stored.attempts())
+    findings, count = findings_of(stored, records), len(records)
+    total, damaged = len(stored.info.task_ids) * stored.k, list(stored.damaged.values())
+    if as_json:
+        show_json(
+            {
+                "run_id": stored.info.run_id,
+                "attempts": count,
+                "findings": findings,
+                "warnings": damaged,
+            }
+        )
+    else:
+        looked = (
+            f"{count} attempts" if count == total else f"the {count} finished attempts of {total}"
+        )
+        blocks = [_block(finding, stored.k) for finding in findings]
+        blocks += [f"Warning: {text}" for text in damaged]
+        show("\n\n".join(blocks or [f"Nothing was found in {looked}."]))
+    ctx.exit(1 if findings or damaged else 0)
+
+
+def _block(finding: Finding, k: int) -> str:
+    rows: list[tuple[str, str]] = []
+    for one in finding.evidence[:_MAX_SHOWN]:
+        name = one.task_id + f" #{one.attempt}" * (k > 1)
+        outcome = "error" if one.score is None else f"scored {one.score:g}"
+        rows.append(("" if rows else "Evidence", f"{name} ({outcome}): {one.text}"))
+    if more := finding.evidence[_MAX_SHOWN:]:
+        rows.append(("", f"and {len(more)} more, with --json"))
+    rows += [("Limit", finding.limit)] if finding.limit else []
+    lines = columns([*rows, ("Meaning", finding.advice)]).splitlines()
+    count = len(finding.tasks)
+    heading = f"{finding.title}: {count} task{'s' * (count != 1)}"
+    return "\n  ".join([heading, *lines, f"Next      {finding.command}"])

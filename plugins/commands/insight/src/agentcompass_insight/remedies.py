@@ -1,0 +1,205 @@
+"""For each kind of symptom: the limit that it met, what it means, and the command to run next."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from agentcompass.api import Amount, Resources, Size, format_size, some
+from agentcompass.commands import AttemptRecord, Run, env_params_for, quoted
+from agentcompass_insight.symptoms import Symptom
+from agentcompass_insight.words import params_flag
+
+_FIELDS = {
+    "memory": ("memory",),
+    "cpus": ("cpus", "cpu"),
+    "disk": ("disk", "storage_opt"),
+    "gpus": ("gpus", "gpu"),
+}
+_DEADLINES = {
+    "setup": "setup_timeout_seconds",
+    "rollout": "run_timeout_seconds",
+    "verification": "evaluation_timeout_seconds",
+}
+_MAX_NAMED = 30
+
+
+class Remedy(NamedTuple):
+    title: str
+    advice: str
+    command: str
+    limit: str | None = None
+
+
+class Remedies:
+    """Each public method is the kind of its name."""
+
+    def __init__(
+        self, run: Run, records: Sequence[AttemptRecord], symptoms: Sequence[Symptom]
+    ) -> None:
+        self._run = run
+        self._records = records
+        self._symptoms = symptoms
+        self._folder = quoted(run.path)
+        self._provider = run.info.request["environment"]["id"]
+
+    def of(self, kind: str) -> Remedy:
+        if (
+            kind.isidentifier()
+            and kind != "of"
+            and not kind.startswith("_")
+            and hasattr(self, kind)
+        ):
+            remedy: Remedy = getattr(self, kind)()
+            return remedy
+        is_open = all(one.record.sequel for one in self._symptoms)
+        command = f"agentcompass run --reuse {self._folder}" if is_open else self._recover()
+        return Remedy(f"Errors: {kind}", "These attempts have no score. Cure the fault.", command)
+
+    def out_of_memory(self) -> Remedy:
+        if not (limit := self._largest("memory")):
+            advice = "The sandbox has no limit, so it was the machine that ran out. Set one."
+            return Remedy("Out of memory", advice, self._capacity(), "none")
+        advice = (
+            "Under the benchmark's own limit this is part of the result. A recovery run with twice "
+            "as much shows whether memory is what the tasks lack."
+        )
+        more = self._env(Resources(memory=Amount.exactly(2 * limit)))
+        return Remedy("Out of memory", advice, self._recover(more), self._limit("memory"))
+
+    def overloaded_host(self) -> Remedy:
+        concurrency = self._run.info.request["execution"]["task_concurrency"]
+        advice = "More work ran than the machine holds, which eats into every deadline."
+        if concurrency == 1:
+            advice += " With one attempt in flight, look for what else runs there."
+        limit = f"task_concurrency={concurrency}"
+        return Remedy("An overloaded host", advice, self._capacity(), limit)
+
+    def refused_creation(self) -> Remedy:
+        advice = "Check the units, the quota and the region with one sandbox. Then resume."
+        return Remedy(
+            "The provider refused a sandbox", advice, self._doctor(), self._limit(*_FIELDS)
+        )
+
+    def timeout_idle(self) -> Remedy:
+        advice = (
+            "The time went on waiting, for the model, the network or a command that hangs. More "
+            "CPU will not help: read the trajectory, or see whether more time does."
+        )
+        return Remedy("Timeouts with an idle CPU", advice, self._more_time(), self._deadline())
+
+    def timeout(self) -> Remedy:
+        advice = "No limit but the deadline held the work back. See whether more time helps."
+        return Remedy("Timeouts", advice, self._more_time(), self._deadline())
+
+    def timeout_throttled(self) -> Remedy:
+        most = (self._run.info.host or Size()).cpus or math.inf
+        cpus = min(max(2 * (self._largest("cpus") or 0), 1), most)
+        command = self._recover(self._env(Resources(cpus=Amount.exactly(cpus))))
+        advice = "The work wanted more CPU than its limit gave it."
+        return Remedy("Timeouts under CPU throttling", advice, command, self._limit("cpus"))
+
+    def disk_full(self) -> Remedy:
+        limit, title = self._largest("disk"), "A full disk"
+        if not limit:
+            errors = all(one.record.sequel for one in self._symptoms)
+            command = f"agentcompass run --reuse {self._folder}" if errors else self._recover()
+            advice = (
+                "Make room on the disk that holds the sandboxes, or check that it takes a quota."
+            )
+            return Remedy(title, advice, command, self._limit("disk"))
+        params = env_params_for(self._provider, Resources(disk=Amount.exactly(2 * limit)))
+        more = params_flag("env", params or {"storage_opt": {"size": format_size(2 * int(limit))}})
+        advice = "Under the benchmark's own limit this is part of the result."
+        return Remedy(title, advice, self._recover(more), self._limit("disk"))
+
+    def gpu_invisible(self) -> Remedy:
+        advice = "The runtime, the driver, the image or the request does not fit. Try one sandbox."
+        return Remedy("No GPU is visible", advice, self._doctor(), self._limit("gpus"))
+
+    def looping(self) -> Remedy:
+        advice = "That is the model's doing. A step limit or a budget caps what it costs."
+        return Remedy("Looping agents", advice, f"agentcompass view {self._folder}")
+
+    def truncated_replies(self) -> Remedy:
+        params = (self._run.info.request["protocol"] or {}).get("params", {})
+        name = next((n for n in params if n.startswith("max_") and params[n]), "max_tokens")
+        limit = f"{name}={params[name]} (user)" if params.get(name) else "the server's"
+        more = params_flag("model", {name: 2 * (params.get(name) or 8192)})
+        advice = "A reply that is cut off loses its tool call."
+        return Remedy("Truncated replies", advice, self._recover(more), limit)
+
+    def malformed_tool_calls(self) -> Remedy:
+        advice = (
+            "If it is most calls, the server's tool parser or chat template does not fit the model."
+        )
+        return Remedy("Malformed tool calls", advice, f"agentcompass view {self._folder}")
+
+    def _role(self, symptom: Symptom) -> str:
+        return (
+            "verifier"
+            if symptom.phase == "verification" and symptom.record.plan.verifier
+            else "task"
+        )
+
+    def _largest(self, name: str) -> float | None:
+        limits = (
+            getattr(env.limits, name) or 0
+            for one in self._symptoms
+            for env in one.record.environments
+            if env.role == self._role(one)
+        )
+        return max(limits, default=None)
+
+    def _limit(self, *names: str) -> str:
+        sandboxes = (one.record.plan.sandboxes[self._role(one)] for one in self._symptoms)
+        found = dict.fromkeys(
+            f"{field}={sandbox.resources[field]} ({sandbox.sources[field]})"
+            for sandbox in sandboxes
+            for name in names
+            for field in _FIELDS[name]
+            if field in sandbox.resources
+        )
+        return some(found) or "none is set, so the provider's default"
+
+    def _deadline(self) -> str:
+        execution = self._run.info.request["execution"]
+
+        def phrase(one: Symptom) -> str:
+            is_users = execution[_DEADLINES[one.phase]] or execution["timeout_multiplier"] != 1
+            seconds = getattr(one.record.plan.deadlines, one.phase)
+            return f"{one.phase} {seconds:g} s ({'user' if is_users else 'task or default'})"
+
+        return some(dict.fromkeys(map(phrase, self._symptoms)))
+
+    def _more_time(self) -> str:
+        factor = 2 * self._run.info.request["execution"]["timeout_multiplier"]
+        return self._recover(params_flag("execution", {"timeout_multiplier": factor}))
+
+    def _env(self, resources: Resources) -> str:
+        return params_flag("env", env_params_for(self._provider, resources))
+
+    def _recover(self, flags: str = "") -> str:
+        """By their cause where that picks just these tasks, or too many to name."""
+        tasks = dict.fromkeys(one.record.task_id for one in self._symptoms)
+        causes = dict.fromkeys(one.record.cause or "" for one in self._symptoms)
+        picked = {r.task_id for r in self._records if causes.keys() & {r.cause, *r.flags}}
+        if "" not in causes and (picked == tasks.keys() or len(tasks) > _MAX_NAMED):
+            choice = [word for cause in causes for word in ("--cause", cause)]
+        else:
+            choice = [f"--task={id}" for id in tasks]
+        return f"agentcompass recover {self._folder} {shlex.join(choice)} {flags}".strip()
+
+    def _capacity(self) -> str:
+        return f"agentcompass capacity {self._folder}"
+
+    def _doctor(self) -> str:
+        plan = self._symptoms[0].record.plan
+        is_nested = "resources" in env_params_for(self._provider, Resources(cpus=Amount(1, 1)))
+        params: dict[str, Any] = {"resources": plan.resources} if is_nested else plan.resources
+        params = params | ({"image": plan.image} if plan.image else {})
+        return (
+            f"agentcompass doctor --env {shlex.quote(self._provider)} {params_flag('env', params)}"
+        )

@@ -1,0 +1,92 @@
+// One attempt, in a panel at the side.
+
+const panel = h("dialog", { "aria-label": "Attempt", onclose: () => (opened = null) });
+panel.addEventListener("click", (event) => event.target === panel && event.offsetX < 0 && panel.close());
+let opened = null, section = "Overview";
+
+async function openAttempt(row) {
+  opened = row;
+  const details = await detailsOf(row).catch(() => null);
+  if (opened !== row) return;
+  const sections = { Overview: usageOf, Conversation: conversationOf, Commands: commandsOf, Submission: filesOf, Logs: logsOf };
+  const draw = () => panel.replaceChildren(box("stack",
+    box("row", h("h1", {}, nameOf(row)), pill(verdictOf(row), toneOf(row)), marksOf(row).map((mark) => pill(mark)),
+      h("span", { class: "soft last" }, row.run.id), h("button", { class: "button", onclick: () => panel.close() }, "Close")),
+    details?.record?.error && h("p", { class: "note" }, details.record.error),
+    tabs(Object.keys(sections), section, (name) => ((section = name), draw(), panel.querySelector("[aria-selected=true]").focus())),
+    details ? sections[section](details, row) : soft("The server has stopped.")));
+  draw();
+  if (!panel.open) panel.showModal();
+}
+
+function usageOf({ record, series }, row) {
+  if (!record || !row.phases) return soft("This attempt has not finished.");
+  const { usage, plan } = record, share = (used) => (used?.periods ? `${Math.round((100 * used.throttled_periods) / used.periods)}%` : NONE);
+  const limits = (sandbox) => Object.entries(sandbox.resources)
+    .map(([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)} (${sandbox.sources[name]})`).join(", ") || "no resources set";
+  const charts = series.map(({ role, samples }) => {
+    const limit = record.environments.findLast((env) => env.role === role)?.limits ?? {};
+    const points = (column) => samples.filter((s) => s[column] != null).map((s) => [s[0] - row.start, s[column]]);
+    const phases = row.phases.filter(([name]) => name !== "close" && (!plan.verifier || (name === "verification") === (role === "verifier")));
+    return box("pair", course(`Memory of the ${role}`, points(1), limit.memory, phases, bytes, 2),
+      course(`CPU cores of the ${role}`, points(2), limit.cpus, phases, cores));
+  });
+  return [
+    box("columns",
+      facts([["Image", plan.image ?? NONE], ["Sandbox", limits(plan)], ["Verifier", plan.verifier ? limits(plan.verifier) : "in the task's sandbox"],
+        ["Tokens", row.tokens == null ? NONE : `${whole(usage.tokens.input)} in, ${whole(usage.tokens.output)} out, in ${usage.model_calls} calls`],
+        ["Cost", row.cost == null && usage.model_calls ? "unknown" : dollars(row.cost)]]),
+      facts([["Queued", duration(usage.queued_seconds)], ["Start-up", duration(usage.startup_seconds)],
+        ["On the model", duration(usage.model_seconds)], ["On commands", duration(usage.command_seconds)],
+        ["Host load", usage.host ? `${usage.host.load_average} on ${usage.host.cpus} cores` : NONE]])),
+    charts, legend(PHASES.slice(0, 4).map((name) => [name, name])),
+    table(["Phase", "Time", "Peak memory", "CPU time", "Throttled", "Disk growth"],
+      PHASES.filter((name) => record.phases[name]).map((name) => [name, record.phases[name]]).map(([name, { seconds, usage: used }]) =>
+        [name, duration(seconds), bytes(used?.peak_memory_bytes), duration(used?.cpu_seconds), share(used), bytes(used?.disk_growth_bytes)])),
+    record.retries.length > 0 && table(["Earlier try", "Cause", "Repeated", "Error"],
+      record.retries.map((retry, index) => [index + 1, retry.cause ?? "interrupted", retry.repeated, retry.error])),
+  ];
+}
+
+const text = (content, name = "") => content && h("pre", { class: name }, content);
+const folded = (label, content) => content && h("details", {}, h("summary", {}, label), text(content));
+
+function commandStep(step) {
+  const ending = step.exit_code == null ? pill("did not end", "error") : pill(`exit ${step.exit_code}`, step.exit_code ? "fail" : "pass");
+  const remarks = { timed_out: "timed out", oom_killed: "out of memory", truncated: "output cut" };
+  return box("step command",
+    box("row", h("h3", {}, "Command"), ending, Object.keys(remarks).map((key) => step[key] && pill(remarks[key], "error")), soft(step.seconds != null && duration(step.seconds))),
+    text(`$ ${step.script}`), text(step.output));
+}
+
+function stepOf(step) {
+  const { message } = step;
+  if (step.type === "command") return commandStep(step);
+  if (step.type === "fault") return box("step fault", h("h3", {}, "A failed call"), text(step.error, "prose"));
+  if (step.type === "gap") return soft(`${step.count} steps are only in the run folder.`);
+  if (step.type === "rewind") return soft(`The harness kept only the first ${step.kept} messages.`);
+  if (message.role === "tool" || message.role === "system")
+    return box("step", folded(message.role === "tool" ? "The result as the model saw it" : "System prompt", message.content));
+  const about = [step.tokens && `${whole(step.tokens.output)} tokens`, step.seconds != null && duration(step.seconds)];
+  return box(`step ${step.type}`,
+    box("row", h("h3", {}, message.role), soft(about.filter(Boolean).join(", ")), step.finish_reason === "length" && pill("cut off", "error")),
+    folded("Reasoning", message.reasoning), text(message.content, "prose"),
+    (message.tool_calls ?? []).map((call) => folded(`Tool call: ${call.name}`, call.arguments)));
+}
+
+const orElse = (nodes, words) => (nodes.length ? nodes : soft(words));
+const conversationOf = ({ steps }) => orElse(steps.map(stepOf), "There was no rollout.");
+const commandsOf = ({ steps }) => orElse(steps.filter((s) => s.type === "command" || s.type === "gap").map(stepOf), "No command was run.");
+
+function filesOf({ files, moreFiles }) {
+  const kinds = { "+": "added", "-": "removed", "@": "hunk" };
+  const diff = (content) => h("pre", { class: "whole" }, content.split("\n").map((line) => h("span", { class: kinds[line[0]] }, `${line}\n`)));
+  const shown = files.map(([path, content]) =>
+    [h("h2", {}, path), !content ? soft(content === "" ? "Empty." : "Missing.") : /\.(diff|patch)$/.test(path) && content.length < 3e5 ? diff(content) : text(content)]);
+  return [orElse(shown, "Nothing was handed in."), moreFiles > 0 && soft(`${moreFiles} more files are only in the run folder.`)];
+}
+
+function logsOf({ logs }) {
+  const names = Object.keys(logs).sort((a, b) => (b === "verification") - (a === "verification"));
+  return orElse(names.map((name) => (name === "verification" ? [h("h2", {}, "The verifier"), text(logs[name], "whole")] : folded(name, logs[name]))), "There is no log.");
+}

@@ -1,0 +1,86 @@
+"""What the page gets of one attempt, cut to a size."""
+
+from __future__ import annotations
+
+import os
+import stat
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentcompass.commands import Run, read_series, read_trajectory
+
+_PHASES = ("setup", "rollout", "collect", "verification", "close")
+_MAX_FILES = 50
+_LEAST_TEXT = 400
+
+
+def details(run: Run, task_id: str, attempt: int, budget: int) -> dict[str, Any]:
+    """About `budget` characters: half for the conversation, and a quarter each for the rest."""
+    folder = run.folder(task_id, attempt)
+    record = run.latest(task_id, attempt)
+    trajectory = read_trajectory(folder)
+    stored = (record and record.submission) or []
+    files = [
+        [one.path, _text(folder, f"submission/{one.file}", budget // 4 // len(stored[:_MAX_FILES]))]
+        for one in stored[:_MAX_FILES]
+    ]
+    logs = {
+        name: _text(folder, f"logs/{name}.log", budget // (6 if name == "verification" else 48))
+        for name in _PHASES
+    }
+    return {
+        "record": record and msgspec.structs.replace(record, submission=None),
+        "series": read_series(folder),
+        "steps": _steps(msgspec.to_builtins(trajectory.steps if trajectory else []), budget // 2),
+        "files": files,
+        "moreFiles": len(stored) - len(files),
+        "logs": {name: text for name, text in logs.items() if text},
+    }
+
+
+def _steps(steps: list[dict[str, Any]], budget: int) -> list[dict[str, Any]]:
+    """Long texts lose their middle first. If that is not enough, the conversation does."""
+    for step in steps:
+        step.get("message", {}).pop("carried", None)
+    if len(msgspec.json.encode(steps)) <= budget:
+        return steps
+    if len(steps) > (most := max(budget // _LEAST_TEXT, 4)):
+        gap = {"type": "gap", "count": len(steps) - most // 2 * 2}
+        steps = [*steps[: most // 2], gap, *steps[-(most // 2) :]]
+    return [_shortened(step, max(budget // len(steps), _LEAST_TEXT)) for step in steps]
+
+
+def _shortened(value: Any, most: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(item, most) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_shortened(item, most) for item in value]
+    if isinstance(value, str) and len(value) > most:
+        return value[: most // 2] + _notice(len(value) - most) + value[-(most // 2) :]
+    return value
+
+
+def _text(folder: Path, name: str, most: int) -> str | None:
+    """A run may come from a stranger, so no name or link may lead out of its folder."""
+    most = max(most, _LEAST_TEXT)
+    try:
+        path = (folder / name).resolve()
+        if not (path.is_relative_to(folder.resolve()) and stat.S_ISREG(path.stat().st_mode)):
+            return None
+        with path.open("rb") as file:
+            size, head = os.fstat(file.fileno()).st_size, file.read(most)
+            if b"\0" in head and not name.endswith(".log"):
+                return f"(a binary file of {size:,} bytes)"
+            if size <= most:
+                return head.decode(errors="replace")
+            file.seek(-(most // 2), os.SEEK_END)
+            ends = (head[: most // 2], file.read())
+    except (OSError, ValueError):
+        return None
+    return _notice(size - most).join(end.decode(errors="replace") for end in ends)
+
+
+def _notice(count: int) -> str:
+    return f"\n[... {count:,} characters are only in the run folder ...]\n"

@@ -1,0 +1,63 @@
+"""The page, with its style and its scripts inside it."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hashlib
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import resources
+
+import msgspec
+
+from agentcompass.commands import Run
+from agentcompass_report.details import details
+from agentcompass_report.overview import overview
+
+ATTEMPT_BUDGET = 4 * 2**20
+FILE_BUDGET = 200 * 2**20
+"""Characters of all the attempts together, before compression."""
+_CHUNK = 25
+_SCRIPTS = ("dom.js", "charts.js", "attempt.js", "lists.js", "main.js")
+
+
+def page(data: Iterable[str] = ()) -> Iterator[str]:
+    """Without `data`, the page asks the server that it came from."""
+    assets = resources.files(__package__) / "assets"
+    style = (assets / "report.css").read_text("utf-8")
+    script = "\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS)
+    hashes = (
+        base64.b64encode(hashlib.sha256(t.encode()).digest()).decode() for t in (style, script)
+    )
+    policy = (
+        "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; connect-src 'self'; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    ).format(*hashes)
+    yield (
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        '<title>AgentCompass</title>\n<link rel="icon" href="data:,">\n'
+        f"<style>{style}</style>\n<body>\n<noscript>This report needs JavaScript.</noscript>\n"
+    )
+    yield from data
+    yield f'<script type="module">{script}</script>\n'
+
+
+def embedded(runs: Sequence[Run]) -> Iterator[str]:
+    """The overview, and the attempts in chunks that the page unpacks only when one is opened."""
+    yield _block("overview", overview(runs) | {"chunk": _CHUNK})
+    count = sum(len(run.info.task_ids) * run.k for run in runs)
+    budget = min(FILE_BUDGET // count, ATTEMPT_BUDGET)
+    for index, run in enumerate(runs):
+        attempts = list(itertools.product(run.info.task_ids, range(1, run.k + 1)))
+        for start in range(0, len(attempts), _CHUNK):
+            chunk = [details(run, *one, budget) for one in attempts[start : start + _CHUNK]]
+            yield _block(f"details-{index}-{start // _CHUNK}", chunk)
+
+
+def _block(id: str, value: object) -> str:
+    """As base64, in which no text of a model's can end the element."""
+    packed = base64.b64encode(gzip.compress(msgspec.json.encode(value), 6, mtime=0)).decode()
+    return f'<script type="application/octet-stream" id="{id}">{packed}</script>\n'

@@ -1,0 +1,194 @@
+"""The report, in a real Chromium."""
+
+import json
+import shutil
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from agentcompass.testing import ScriptedModel, Turn
+from tests.fixtures import COMMAND, SUBMIT, arguments, eventually, need, write_tasks
+
+HOSTILE = "</script><img src=x onerror=document.title='owned'><!--"
+PATCH = r"printf -- '--- a/f\n+++ b/f\n@@ -1 +1 @@\n-old\n+new\n' > fix.diff"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page():
+    """No page may raise an error, or ask for anything but its own address."""
+    program = need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        page, problems, asked = browser.new_page(), [], []
+        page.on("pageerror", problems.append)
+        page.on(
+            "console", lambda message: message.type == "error" and problems.append(message.text)
+        )
+        page.on("request", lambda request: asked.append(request.url))
+        yield page
+        browser.close()
+    assert not problems
+    assert all(url.startswith((page.url, "data:")) for url in asked)
+
+
+@pytest.fixture
+def write(cli, page):
+    def open_report(*runs):
+        page.goto(
+            Path(cli("view", *runs, "--json", output="out/report.html").json["path"]).as_uri()
+        )
+
+    return open_report
+
+
+def tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
+
+
+def tasks(page):
+    return page.locator("tbody .link")
+
+
+def test_an_attempt_is_shown_whole_and_all_of_it_as_text(run_tasks, image, page, write):
+    first = Turn([PATCH, f'echo "{HOSTILE}"; sleep 1; tail /dev/zero'], HOSTILE, HOSTILE)
+    row = {"id": HOSTILE, "category": HOSTILE, "verify": f'echo "the verdict {HOSTILE}"'}
+    row |= {"image": image("test-debian"), "memory": "64m", "cpus": 1, "artifacts": "fix.diff"}
+    with ScriptedModel([first, SUBMIT]) as model:
+        write(run_tasks("mini_swe_agent", row, model=model, env="docker").path)
+    expect(page.locator(".score")).to_have_text("1.000")
+    expect(page.locator(".runs")).to_contain_text("memory=64m (task)")
+    tasks(page).click()
+    panel = page.get_by_role("dialog")
+    expect(panel.get_by_role("img", name="Memory of the task")).to_contain_text("limit 64 MiB")
+    expect(panel.get_by_role("img", name="CPU cores of the task")).to_contain_text("limit 1")
+    for name, words in {
+        "Conversation": HOSTILE,
+        "Commands": "out of memory",
+        "Logs": f"the verdict {HOSTILE}",
+        "Submission": "fix.diff",
+    }.items():
+        tab(page, name)
+        expect(panel).to_contain_text(words)
+        expect(page.locator("img")).to_have_count(0)
+    expect(panel.locator(".added").last).to_have_text("+new")
+    assert page.title() == "shell_tasks · AgentCompass"
+
+
+def test_runs_are_sorted_filtered_and_set_side_by_side(run_tasks, page, write):
+    row = {"solution": "touch f", "verify": "test -e f"}
+    rows = [row | {"id": "t10"}, row | {"id": "t9", "verify": "sleep 1"}, row | {"setup": "false"}]
+    other = {"execution_params": {"timeout_multiplier": 2}}
+    write(
+        *(
+            run_tasks(h, *rows, max_retries=0, **f).path
+            for h, f in (("oracle", {}), ("noop", other))
+        )
+    )
+    expect(page.get_by_text("not like for like")).to_be_visible()
+    page.get_by_role("button", name="Task", exact=True).click()
+    expect(tasks(page)).to_have_text(["t", "t", "t9", "t9", "t10", "t10"])
+    page.get_by_label("Outcome").select_option("fail")
+    expect(tasks(page)).to_have_text(["t10"])
+    page.get_by_label("Outcome").select_option("")
+    page.get_by_label("Filter").fill("SETUP_f")
+    expect(tasks(page)).to_have_text(["t", "t"])
+    page.get_by_label("Filter").fill("")
+
+    tab(page, "Grid")
+    page.get_by_role("button", name="Show only tasks").click()
+    expect(page.locator("tbody").last.locator("tr")).to_have_text(["t10pass fail"])
+    page.get_by_label("Filter").fill("t9")
+    tab(page, "Timeline")
+    page.locator("canvas").first.click(position={"x": 300, "y": 5})
+    expect(page.get_by_role("dialog").locator("h1")).to_have_text("t9")
+
+
+def test_dark_mode_changes_the_page(run_tasks, page, write):
+    write(run_tasks("noop", {}).path)
+    colours = set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(colours) == 2
+
+
+def test_the_served_report_follows_a_run_and_needs_its_whole_address(page):
+    wait = "echo begun; until [ -e ../../go ]; do sleep 0.05; done"
+    flags = {"benchmark_params": write_tasks({"solution": wait}), "run_id": "r"}
+    with subprocess.Popen(
+        [*COMMAND, *arguments(["run", "shell_tasks", "oracle"], flags)]
+    ) as driver:
+        eventually(Path("results/r/tasks/t/1/trajectory.partial.jsonl").exists)
+        with subprocess.Popen([*COMMAND, "view", "r"], stdout=subprocess.PIPE, text=True) as server:
+            try:
+                page.goto(url := server.stdout.readline().strip())
+                expect(page.locator("tbody").last).to_contain_text("running")
+                tasks(page).click()
+                tab(page, "Commands")
+                expect(page.get_by_role("dialog")).to_contain_text("did not end")
+                Path("go").touch()
+                expect(page.locator(".score")).to_have_text("1.000")
+                expect(page.get_by_role("dialog")).to_contain_text("exit 0")
+                assert url.startswith("http://127.0.0.1:")
+                for wrong in (url.rsplit("/", 2)[0] + "/overview", f"{url}../run_info.json"):
+                    with pytest.raises(urllib.error.HTTPError, match="404"):
+                        urllib.request.urlopen(wrong)
+                page.goto("about:blank")
+                page.goto(url)
+                expect(tasks(page)).to_have_count(1)
+            finally:
+                server.kill()
+                driver.kill()
+
+
+def multiply(path, count):
+    """Make a run of one task into one of many."""
+    info = json.loads((path / "run_info.json").read_text())
+    detail = json.loads((path / "tasks/t/1/detail.json").read_text())
+    info["task_ids"] = [f"task-{n}" for n in range(count)]
+    (path / "run_info.json").write_text(json.dumps(info))
+    for n, id in enumerate(info["task_ids"]):
+        (folder := path / "tasks" / id / "1").mkdir(parents=True)
+        (folder / "detail.json").write_text(json.dumps(detail | {"task_id": id, "seconds": n}))
+
+
+def test_ten_thousand_attempts_make_a_small_page_and_all_can_be_reached(run_tasks, page, write):
+    multiply(path := run_tasks("noop", {}).path, 10_000)
+    write(path)
+    expect(page.get_by_text("100 of 10,000 attempts")).to_be_visible()
+    for name in ("Grid", "Timeline", "Resources", "Tasks"):
+        tab(page, name)
+        assert page.locator("main *").count() < 2000
+    page.get_by_role("button", name="Time", exact=True).click()
+    tasks(page).first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("task-9999")
+    expect(page.get_by_role("dialog")).to_contain_text("Start-up")
+
+
+def test_a_link_in_a_run_leads_nowhere(run_tasks, page, write):
+    run = run_tasks("oracle", {"solution": "echo mine > a", "artifacts": "a"})
+    Path("private").write_text("private")
+    run.file("t", "submission/a").unlink()
+    run.file("t", "submission/a").symlink_to(Path("private").absolute())
+    write(run.path)
+    tasks(page).click()
+    tab(page, "Submission")
+    expect(page.get_by_role("dialog")).to_contain_text("Missing.")
+
+
+def test_bad_input(cli, run_tasks):
+    run = run_tasks("noop", {})
+    for output, words in (
+        (run.path / "summary.json", "ends in .html"),
+        ("/dev/null/a.html", "cannot write"),
+    ):
+        refused = cli("view", run.path, output=output)
+        assert (refused.status, words in refused.err) == (2, True)

@@ -1,0 +1,112 @@
+"""Measure an attempt by its tree of processes."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import os
+import resource
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from agentcompass.api import Reading
+
+_MAX_ENTRIES = 1_000_000
+_scanning = threading.Lock()
+
+
+@dataclass
+class Account:
+    """The CPU time of one command, with all that it started."""
+
+    session: int
+    tag: int
+    reaped: float = 0.0
+    most: float = 0.0
+
+
+class Meter:
+    def __init__(self, folder: Path) -> None:
+        self.has_processes = False
+        """Whether the last look found any."""
+        self._folder = folder
+        self._accounts: list[Account] = []
+        self._memory: int | None = None
+        self._peak = 0
+
+    def started(self, pid: int, tag: int) -> Account:
+        self._accounts.append(account := Account(pid, tag))
+        return account
+
+    def ended(self, account: Account, used: resource.struct_rusage) -> None:
+        account.reaped = used.ru_utime + used.ru_stime
+        account.most = max(account.most, account.reaped)
+        # A child's high-water mark starts at its parent's, so only one above ours is its own.
+        if used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+            unit = 1 if sys.platform == "darwin" else 1024
+            self._peak = max(self._peak, used.ru_maxrss * unit)
+
+    def look(self, sessions: set[int]) -> None:
+        """Count the processes that are there now. `sessions` are those that may have any."""
+        with _scanning:
+            by_session, by_tag = _scan(int(time.monotonic() * 5))
+        memory = 0
+        for account in list(self._accounts):
+            pids = by_tag.get(account.tag, set())
+            if account.session in sessions:
+                pids = pids | by_session.get(account.session, set()) | {account.session}
+            seconds = account.reaped
+            for pid in pids:
+                with contextlib.suppress(psutil.Error):
+                    process = psutil.Process(pid)
+                    seconds += sum(process.cpu_times()[:4])
+                    memory += _memory_of(process)
+            account.most = max(account.most, seconds)
+        self._memory, self._peak = memory or None, max(self._peak, memory)
+        self.has_processes = bool(memory)
+
+    def reading(self, disk_bytes: int | None) -> Reading:
+        (memory, self._memory), (peak, self._peak) = (self._memory, None), (self._peak, 0)
+        return Reading(
+            memory_bytes=memory,
+            peak_memory_bytes=peak or None,
+            cpu_seconds=sum(account.most for account in self._accounts),
+            disk_bytes=disk_bytes,
+        )
+
+    def disk_bytes(self) -> int | None:
+        """Of the attempt's folder. Links are not followed."""
+        total, count, folders = 0, 0, [str(self._folder)]
+        while folders and count < _MAX_ENTRIES:
+            with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    count += 1
+                    total += entry.stat(follow_symlinks=False).st_blocks * 512
+                    folders += [entry.path] * entry.is_dir(follow_symlinks=False)
+        return None if folders else total
+
+
+def _memory_of(process: psutil.Process) -> int:
+    """With shared pages divided among their users, so that a sum counts each once."""
+    with contextlib.suppress(psutil.AccessDenied, AttributeError):
+        return int(process.memory_full_info().pss)
+    return int(process.memory_info().rss)
+
+
+@functools.lru_cache(maxsize=1)
+def _scan(_fifth_of_a_second: int) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
+    """The machine's processes by session and by tag. Attempts that ask together share it."""
+    by_session, by_tag = collections.defaultdict(set), collections.defaultdict(set)
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            if session := os.getsid(pid):
+                by_session[session].add(pid)
+                if sys.platform == "linux":
+                    by_tag[resource.prlimit(pid, psutil.RLIMIT_LOCKS)[0]].add(pid)
+    return by_session, by_tag
