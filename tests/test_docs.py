@@ -45,6 +45,18 @@ def test_each_plugin_has_a_page_that_describes_every_field(entry):
     assert entry.kind != "benchmark" or "Runs on: " in text
 
 
+def test_the_table_of_pairings_is_what_the_plugins_say():
+    lines = (ROOT / "docs/pairings.md").read_text().splitlines()
+    rows = [
+        [re.findall(r"`(\w+)`", cell) for cell in line.split("|")]
+        for line in lines
+        if "| `" in line
+    ]
+    for _, (kind,), _, _, harnesses, _ in rows:
+        assert harnesses == [e.id for e, one in registry.working("harness") if kind in one.kinds]
+    assert sorted(id for row in rows for id in row[3]) == registry.ids("benchmark")
+
+
 def test_every_command_and_flag_is_documented():
     text = (ROOT / "docs/commands.md").read_text()
     flags = [name for param in main.commands["run"].params for name in param.opts if name[0] == "-"]

@@ -46,7 +46,7 @@ def test_a_run_comes_through_every_fault_with_the_same_score(place):
     assert (result.scored, result.score) == (ATTEMPTS, summary(calm).score)
     assert 0 < result.score < 1
     assert len(list(path.glob("tasks/*/*/detail.json"))) == ATTEMPTS
-    assert not [*path.glob("tasks/*/*/pending.json"), *path.rglob("*.jsonl")]
+    assert not [*path.glob("tasks/*/*/pending.json"), *path.rglob("*.partial.jsonl")]
     assert storm.paid_twice == []
     assert all(storm.counts[name] for name in ("kills", "restarts", "model faults"))
     assert result.rollouts_restarted

@@ -4,10 +4,17 @@ import os
 import socket
 import subprocess
 import urllib.request
+from pathlib import Path
 
 import pytest
 
 from tests.fixtures import eventually, write_tasks
+
+PROTOCOLS = {
+    "openai-chat": "max_tokens",
+    "openai-responses": "max_output_tokens",
+    "anthropic": "max_tokens",
+}
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +54,26 @@ def test_starter_finishes_with_trajectories_and_token_counts(cli, url, stream):
     assert used == sum(reply["tokens"]["output"] for reply in replies) > 0
 
 
-def test_a_prompt_that_does_not_fit_is_recognised(cli, url):
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_each_protocol_completes_questions_and_a_conversation_with_tools(
+    cli, url, protocol, stream
+):
+    Path("quiz.csv").write_text("question,answer\nWhat is the capital of France?,Paris\n")
+    params = {PROTOCOLS[protocol]: 24, "temperature": 0, "stream": stream}
+    flags = {"model_base_url": url, "model_api_protocol": protocol, "model_params": params}
+    quiz = {"path": "quiz.csv", "grader": "pattern", "pattern": "Paris"}
+    asked = cli("run", "qa", "openai_chat", "smollm2", "--json", benchmark_params=quiz, **flags)
+    assert (asked.json["score"], asked.json["tokens"]["output"] > 0) == (1, True), asked.err
+    words = ("run", "starter", "mini_swe_agent", "smollm2", "--json")
+    run = cli(*words, harness_params={"step_limit": 2}, benchmark_params={"limit": 1}, **flags)
+    assert (run.status, run.json["model_calls"], run.json["failed_model_calls"]) == (0, 2, 0)
+    assert run.json["tokens"]["input"] > run.json["tokens"]["cached_input"] > 500
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_prompt_that_does_not_fit_is_recognised(cli, url, protocol):
     tasks = write_tasks({"instruction": "many words " * 5000, "verify": "false"})
     words = ("run", "shell_tasks", "mini_swe_agent", "smollm2", "--json")
-    run = cli(*words, model_base_url=url, benchmark_params=tasks)
+    run = cli(*words, model_base_url=url, model_api_protocol=protocol, benchmark_params=tasks)
     assert "the very first prompt does not fit" in run.detail("t")["error"]

@@ -39,3 +39,12 @@ def cloud(request):
     stand_in = request.getfixturevalue(request.param)
     stand_in.id = request.param
     return stand_in
+
+
+@pytest.fixture
+def hugging_face(isolated, monkeypatch):
+    from tests.stand_ins.hub import serving
+
+    with serving() as server:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        yield server

@@ -34,8 +34,9 @@ from agentcompass.api.events import (
     RunFinished,
     RunStarted,
 )
-from agentcompass.api.harness import Brief, Harness, Solution
+from agentcompass.api.harness import Answer, Brief, Harness, Solution
 from agentcompass.api.imports import import_under
+from agentcompass.api.judge import Judge, ask_judge
 from agentcompass.api.logs import log
 from agentcompass.api.model import (
     Chat,
@@ -81,6 +82,7 @@ __all__ = [
     "Activity",
     "AgentCompassError",
     "Amount",
+    "Answer",
     "AttemptError",
     "AttemptFinished",
     "Benchmark",
@@ -106,6 +108,7 @@ __all__ = [
     "HarnessCrashed",
     "ImageUnavailable",
     "InputError",
+    "Judge",
     "Lease",
     "LimitReached",
     "Message",
@@ -146,6 +149,7 @@ __all__ = [
     "VerifierFailed",
     "VerifierTimeout",
     "Watchdog",
+    "ask_judge",
     "download",
     "excuse",
     "format_size",

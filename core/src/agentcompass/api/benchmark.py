@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from agentcompass.api.environment import Environment
 from agentcompass.api.harness import Brief, Solution
+from agentcompass.api.judge import Judge
 from agentcompass.api.params import INCIDENTAL, Params
 from agentcompass.api.plugin import Plugin
 from agentcompass.api.provider import VerifierMode
@@ -63,6 +64,10 @@ class Benchmark(Plugin):
         """Finish or refuse the selected tasks, where that is too costly to do for all."""
         return tasks
 
+    def judge(self) -> Judge | None:
+        """The model that `grade` reaches through `ask_judge`, if it has one."""
+        return None
+
     def solution(self, task: Task[Any]) -> Solution | None:
         """The reference solution, if the task has one."""
         return None
@@ -72,7 +77,7 @@ class Benchmark(Plugin):
         return Brief(task.instruction, task.kind)
 
     async def collect(self, task: Task[Any], env: Environment) -> Submission:
-        """Take the agent's work out of the sandbox, or raise `Forfeit`."""
+        """Take the agent's work out of the sandbox, or raise `Forfeit`. Not for a question."""
         return Submission()
 
     async def restore(self, task: Task[Any], submission: Submission, env: Environment) -> None:

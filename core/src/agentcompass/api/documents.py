@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import gzip
 import json
 import math
 import re
+import zlib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,11 +24,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def read_text(path: Path, max_bytes: int) -> str:
     """Decode a file saved as UTF-8, UTF-16 or Windows-1252, with any mark and line ends."""
     try:
-        with path.open("rb") as file:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             too_large = path.stat().st_size > max_bytes
             data = b"" if too_large else file.read(max_bytes + 1)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read: {reason}. Check the path.") from None
     if too_large or len(data) > max_bytes:
         raise InputError(f"{path}: is larger than the limit of {max_bytes >> 20} MiB. Split it.")

@@ -16,10 +16,18 @@ from agentcompass.api.task import TaskKind
 
 
 class Solution(msgspec.Struct, frozen=True):
-    """A script that solves a task, and the files that it expects in the sandbox."""
+    """A script that solves a task with the files that it expects, or the answer to a question."""
 
-    script: str
+    script: str = ""
     files: dict[str, File] = {}
+    answer: str = ""
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """What a harness returns for a question."""
+
+    text: str
+    flags: tuple[str, ...] = ()
 
 
 class Brief(msgspec.Struct, frozen=True):
@@ -32,6 +40,12 @@ class Brief(msgspec.Struct, frozen=True):
 
 
 class Harness(Plugin):
+    kinds: ClassVar[Sequence[TaskKind]] = ("terminal", "repository")
+    """Of the tasks that it can work on. The plan refuses the others."""
+
+    answers_in_a_sandbox: ClassVar[bool] = True
+    """If not, none is opened for a question, and every method of its `env` raises."""
+
     uses_model: ClassVar[bool] = True
 
     uses_solution: ClassVar[bool] = False
@@ -45,10 +59,12 @@ class Harness(Plugin):
         return ()
 
     @abstractmethod
-    async def run(self, brief: Brief, env: Environment, model: Chat) -> Sequence[str] | None:
+    async def run(
+        self, brief: Brief, env: Environment, model: Chat
+    ) -> Answer | Sequence[str] | None:
         """Work until done. Core records every model call and command in the trajectory.
 
         Raise `LimitReached` at a limit of the harness's own, and let the errors of `env` and
-        `model` pass. At the rollout's deadline this is cancelled. What it returns become
-        the attempt's flags: labels for what a reader of the score should look into.
+        `model` pass. At the rollout's deadline this is cancelled. It returns the
+        `Answer` to a question, or else flags: labels for what a reader of the score should see.
         """

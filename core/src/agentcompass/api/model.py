@@ -39,12 +39,13 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Tokens(msgspec.Struct, frozen=True):
-    """`input` includes `cached_input`, and `output` includes `reasoning`."""
+    """`input` includes `cached_input` and `cache_write`, and `output` includes `reasoning`."""
 
     input: int = 0
     output: int = 0
     cached_input: int = 0
     reasoning: int = 0
+    cache_write: int = 0
 
     @property
     def total(self) -> int:
@@ -71,12 +72,17 @@ class Price(Params, frozen=True):
         Annotated[float, Meta(ge=0)] | None,
         Meta(description="US dollars for a million cached input tokens. Unset: as other input."),
     ] = None
+    cache_write: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(description="The same, for those written to the cache, where that costs more."),
+    ] = None
 
     def of(self, tokens: Tokens) -> float:
         cached = self.input if self.cached_input is None else self.cached_input
-        fresh = tokens.input - tokens.cached_input
+        written = self.input if self.cache_write is None else self.cache_write
+        fresh = tokens.input - tokens.cached_input - tokens.cache_write
         total = fresh * self.input + tokens.cached_input * cached + tokens.output * self.output
-        return total / 1e6
+        return (total + tokens.cache_write * written) / 1e6
 
 
 class Tariff(NamedTuple):

@@ -101,6 +101,8 @@ class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
     notes: dict[str, str] = {}
     lifetime_seconds: float | None = None
     """The longest that the attempt's deadlines can keep it open. None if one is unlimited."""
+    opens: bool = True
+    """If not, the work needs no sandbox, and no provider ever gets this one."""
 
 
 class Lease(msgspec.Struct, frozen=True, kw_only=True):

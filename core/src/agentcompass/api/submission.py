@@ -2,6 +2,8 @@
 
 import msgspec
 
+ANSWER = "answer.txt"
+
 
 class File(msgspec.Struct, frozen=True):
     data: bytes
@@ -20,3 +22,12 @@ class Submission(msgspec.Struct, frozen=True):
     folders: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     """What was there and could not be taken, such as links."""
+
+    @classmethod
+    def of_answer(cls, text: str) -> "Submission":
+        return cls({ANSWER: File(text.encode(errors="replace"))})
+
+    @property
+    def answer(self) -> str:
+        """To a question. It is empty if the agent gave none."""
+        return self.files.get(ANSWER, File(b"")).data.decode(errors="replace")

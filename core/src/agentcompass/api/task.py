@@ -10,7 +10,8 @@ from agentcompass.api.network import NetworkPolicy
 
 Data = TypeVar("Data")
 
-TaskKind = Literal["terminal", "repository"]
+TaskKind = Literal["terminal", "repository", "question"]
+"""The work on a question is its answer, which is text. It needs no sandbox of its own."""
 
 
 class Amount(msgspec.Struct, frozen=True):
@@ -58,7 +59,8 @@ class Task(msgspec.Struct, Generic[Data], frozen=True, kw_only=True, omit_defaul
     category: str | None = None
     needs: Needs = Needs()
     verifier_needs: Needs | None = None
-    """What a fresh verifier needs, where that differs from `needs`."""
+    """What a fresh verifier needs, where that differs from `needs`. Without it, a question is
+    graded in no sandbox."""
     regradable: bool = False
     """Whether the submission alone is enough to grade, as a fresh verifier requires."""
     run_timeout_seconds: float | None = None

@@ -68,16 +68,20 @@ def _tasks(jobs: Sequence[Job]) -> list[tuple[str, str]]:
 
 def _shape(plan: Plan) -> _Rows:
     verifier = ["the task's sandbox"]
-    if plan.verifier:
+    if plan.verifier and not plan.verifier.opens:
+        verifier = ["no sandbox"]
+    elif plan.verifier:
         verifier = ["a fresh sandbox", *words.resources(plan.verifier)]
         policies = words.network(plan.verifier.network, plan.verifier.network_sources)
         verifier += [f"network: {phrase}" for phrase in policies]
         if plan.verifier.image != plan.image:
             verifier.append(f"image={plan.verifier.image} ({plan.verifier.image_source})")
-    entries = {
+    sandbox = {
         "Workspace": [plan.workspace or "the image's"],
         "Resources": words.resources(plan),
         "Network": words.network(plan.network, plan.network_sources),
+    }
+    entries = (sandbox if plan.opens else {"Sandbox": ["none"]}) | {
         "Verifier": verifier,
         "Deadlines": [words.deadlines(plan.deadlines)],
         "Budget": list(filter(None, [words.budget(plan.budget)])),

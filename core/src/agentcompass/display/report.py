@@ -148,10 +148,8 @@ def conditions_rows(summary: Summary) -> Iterator[tuple[str, str]]:
         yield label, ", ".join(words.resources(shape)) + share
     if more := summary.resource_shapes[MAX_LISTED:]:
         yield "", f"and {len(more)} more shapes, in run_info.json"
-    yield (
-        "Network",
-        _one_or_many([", ".join(words.network(policies)) for policies in conditions.networks]),
-    )
+    networks = [", ".join(words.network(policies)) for policies in conditions.networks]
+    yield ("Network", _one_or_many(networks)) if summary.resource_shapes else ("Sandbox", "none")
     yield "Deadlines", _one_or_many([words.deadlines(limits) for limits in conditions.deadlines])
     if budget := words.budget(conditions.budget):
         yield "Budget", budget
@@ -206,6 +204,9 @@ def results_rows(summary: Summary) -> Iterator[tuple[str, str]]:
         source = f", at {summary.price_source}" * bool(summary.price_source)
         cost = summary.cost_usd
         yield "Cost", "unknown" if cost is None else f"${cost:.4f}{source}"
+    if judge := summary.judge:
+        price = "an unknown cost" if judge.cost_usd is None else f"${judge.cost_usd:.4f}"
+        yield "Judge", f"{judge.model_calls:,} calls, at {price}"
 
 
 def category_rows(summary: Summary) -> list[tuple[str, ...]]:

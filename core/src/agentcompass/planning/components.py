@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,12 +16,15 @@ from agentcompass.api import (
     Benchmark,
     Endpoint,
     Harness,
+    InputError,
+    Judge,
     Model,
     Params,
     Plugin,
     Provider,
     Recipe,
     Tariff,
+    validate,
 )
 from agentcompass.hookspecs import ProviderHooks
 from agentcompass.planning.request import Choice, RunRequest
@@ -43,6 +47,38 @@ class BoundProvider:
 
 
 @dataclass(frozen=True)
+class BoundJudge:
+    entry: registry.Entry
+    model: Model
+    tariff: Tariff | None
+
+    @classmethod
+    def build(cls, judge: Judge, data_dir: Path) -> BoundJudge:
+        with about_the_judge():
+            entry = registry.find("model", judge.api_protocol or registry.default("model") or "")
+            schema, hint = (
+                registry.plugin_class(entry).schema(),
+                f"See: agentcompass config docs model {entry.id}",
+            )
+            params = validate(judge.params, schema, subject=entry.id, origin='"params"', hint=hint)
+            endpoint = Endpoint(judge.model, judge.base_url, judge.api_key)
+            model = build_plugin("model", Choice(entry.id, params), endpoint)
+            return cls(entry, model, _tariff(entry, model, data_dir))
+
+
+@contextlib.contextmanager
+def about_the_judge() -> Iterator[None]:
+    """A model plugin words its errors for the agent's model, whose flags do not apply."""
+    try:
+        yield
+    except InputError as error:
+        message = error.message.replace("--model-base-url:", '"base_url"').replace(
+            "--model-api-key:", '"api_key":'
+        )
+        raise InputError(f'--benchmark-params: "judge": {message}') from None
+
+
+@dataclass(frozen=True)
 class Components:
     request: RunRequest
     benchmark: Benchmark
@@ -50,6 +86,7 @@ class Components:
     provider: BoundProvider
     model: Model | None
     recipes: dict[str, Recipe]
+    judge: BoundJudge | None
 
     @classmethod
     def build(cls, request: RunRequest) -> Components:
@@ -57,9 +94,12 @@ class Components:
         if request.model and request.model.id and request.protocol:
             endpoint = Endpoint(request.model.id, request.model.base_url, request.model.api_key)
             model = build_plugin("model", request.protocol, endpoint)
+        benchmark = build_plugin("benchmark", request.benchmark)
+        judge = benchmark.judge()
         return cls(
             request=request,
-            benchmark=build_plugin("benchmark", request.benchmark),
+            benchmark=benchmark,
+            judge=judge and BoundJudge.build(judge, Path(request.runtime.data_dir).expanduser()),
             harness=build_plugin("harness", request.harness),
             provider=BoundProvider.build(request.environment),
             model=model,
@@ -68,16 +108,15 @@ class Components:
 
     @functools.cached_property
     def redactor(self) -> Redactor:
-        return Redactor.of(self.request, (text for _, plugin in self for text in plugin.secrets()))
+        settings = [self.request, self.judge and self.judge.model.params]
+        return Redactor.of(settings, (text for _, plugin in self for text in plugin.secrets()))
 
     @functools.cached_property
     def tariff(self) -> Tariff | None:
         if not (self.model and self.request.protocol):
             return None
-        if price := self.model.params.price:
-            return Tariff(price.of, "the given price")
-        with registry.find("model", self.request.protocol.id).answering_for("finding its price"):
-            return self.model.list_price(Path(self.request.runtime.data_dir).expanduser())
+        entry = registry.find("model", self.request.protocol.id)
+        return _tariff(entry, self.model, Path(self.request.runtime.data_dir).expanduser())
 
     def stored_request(self) -> dict[str, Any]:
         """The request as it may be stored or shown."""
@@ -109,6 +148,13 @@ class Components:
         yield registry.find("benchmark", request.benchmark.id), self.benchmark
         for id, recipe in self.recipes.items():
             yield registry.find("recipe", id), recipe
+
+
+def _tariff(entry: registry.Entry, model: Model, data_dir: Path) -> Tariff | None:
+    if price := model.params.price:
+        return Tariff(price.of, "the given price")
+    with entry.answering_for("finding its price"):
+        return model.list_price(data_dir)
 
 
 def build_plugin(kind: str, choice: Choice, *more: object) -> Any:

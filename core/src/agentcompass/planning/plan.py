@@ -44,7 +44,8 @@ class Plan(Sandbox, frozen=True, kw_only=True):
     @property
     def sandboxes(self) -> dict[str, Sandbox]:
         """Those that the attempt opens, by role."""
-        return {"task": self, "verifier": self.verifier} if self.verifier else {"task": self}
+        roles = {"task": self, "verifier": self.verifier}
+        return {role: sandbox for role, sandbox in roles.items() if sandbox and sandbox.opens}
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -70,6 +71,6 @@ def digest(value: object) -> str:
 
 def conditions(sandbox: Sandbox | None) -> object:
     """What can change a score. Who chose a value cannot, nor where a local workspace lies."""
-    if sandbox is None:
+    if sandbox is None or not sandbox.opens:
         return None
     return [sandbox.image, sandbox.resources, sandbox.env_variables, sandbox.network]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -10,7 +11,16 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from agentcompass import registry
-from agentcompass.api import EnvironmentParams, InputError, Needs, Placement, Sandbox, Task, some
+from agentcompass.api import (
+    PUBLIC,
+    EnvironmentParams,
+    InputError,
+    Needs,
+    Placement,
+    Sandbox,
+    Task,
+    some,
+)
 from agentcompass.api.logs import logging_to
 from agentcompass.api.validation import fields_of
 from agentcompass.planning.components import Components
@@ -114,13 +124,19 @@ def _warnings(parts: Components, jobs: Sequence[Job]) -> list[str]:
             f"--keep-environment leaves up to {count} sandboxes open, whatever the concurrency and "
             "the provider limit. They hold resources until you run: agentcompass env close --all"
         )
+    if parts.request.execution.run_cost_usd and parts.judge and not parts.judge.tariff:
+        warnings.append('"run_cost_usd" leaves the judge out, as its price is unknown')
     for name in ("attempt_cost_usd", "run_cost_usd"):
         if getattr(parts.request.execution, name) and parts.model and not parts.tariff:
             warnings.append(
                 f'"{name}" cannot be enforced, as the model\'s price is unknown; "price" in '
                 "--model-params sets it"
             )
-    if parts.model and not parts.provider.plugin.isolated:
+    if (
+        parts.model
+        and not parts.provider.plugin.isolated
+        and any(job.plan.sandboxes for job in jobs)
+    ):
         warnings.append(
             f"{parts.provider.id} runs the model's commands on this machine, with your files and "
             "your network. For a model that you do not trust, choose an --env that isolates."
@@ -131,6 +147,29 @@ def _warnings(parts: Components, jobs: Sequence[Job]) -> list[str]:
 def _is_adapted(sandbox: Sandbox) -> bool:
     sources = [*sandbox.sources.values(), *sandbox.network_sources.values(), sandbox.image_source]
     return "recipe" in sources
+
+
+@functools.cache
+def _able_harnesses(kind: str) -> str:
+    working = registry.working("harness")
+    return (
+        ", ".join(entry.id for entry, one in working if kind in getattr(one, "kinds", ()))
+        or "none is installed"
+    )
+
+
+def _no_sandbox(provider: str, phases: Sequence[str]) -> Sandbox:
+    return Sandbox(
+        provider=provider,
+        image=None,
+        image_source=None,
+        workspace=None,
+        resources={},
+        sources={},
+        env_variables={},
+        network=dict.fromkeys(phases, PUBLIC),
+        opens=False,
+    )
 
 
 class _Resolved(NamedTuple):
@@ -162,9 +201,12 @@ class _Planner:
         parts, deadlines = self._parts, self._deadlines(task)
         mode = parts.provider.plugin.params.evaluation_environment_mode
         mode = mode or parts.benchmark.verifier_mode
+        self._check_kind(task)
+        if task.kind == "question":
+            mode = "fresh"
         if mode == "reuse":
             roles = {"task": self._sandbox(task, "task", deadlines, "rollout", "verification")}
-        elif task.regradable:
+        elif task.regradable or task.kind == "question":
             roles = {
                 "task": self._sandbox(task, "task", deadlines, "rollout"),
                 "verifier": self._sandbox(task, "verifier", deadlines, "verification"),
@@ -213,6 +255,9 @@ class _Planner:
         self, task: Task[Any], role: Literal["task", "verifier"], deadlines: Deadlines, *phases: str
     ) -> _Resolved:
         parts = self._parts
+        is_needed = parts.harness.answers_in_a_sandbox if role == "task" else task.verifier_needs
+        if task.kind == "question" and not is_needed:
+            return _Resolved(_no_sandbox(parts.provider.id, ("setup", *phases)), [], {})
         needs = stated = (role == "verifier" and task.verifier_needs) or task.needs
         benchmark = parts.request.benchmark.id
         placement = Placement(benchmark=benchmark, provider=parts.provider.id, task=task, role=role)
@@ -228,6 +273,14 @@ class _Planner:
         lifetime = None if None in spans else sum(spans) + COLLECT_SECONDS * (role == "task")
         sandbox = msgspec.structs.replace(resolved.sandbox, lifetime_seconds=lifetime)
         return resolved._replace(sandbox=sandbox)
+
+    def _check_kind(self, task: Task[Any]) -> None:
+        if task.kind not in self._parts.harness.kinds:
+            raise InputError(
+                f"it is a {task.kind} task, and {self._parts.request.harness.id} works only on "
+                f"{' and '.join(self._parts.harness.kinds)} tasks.",
+                hint=f"Choose a harness that can: {_able_harnesses(task.kind)}.",
+            )
 
     def _check_harness(self, task: Task[Any]) -> Iterable[str]:
         parts, id = self._parts, self._parts.request.harness.id

@@ -59,12 +59,9 @@ def _of_task(
         needs = (role == "verifier" and task.verifier_needs) or task.needs
         label = "sandbox" if role == "task" else role
         yield from _of_sandbox(label, sandbox, needs, translate(needs.resources))
-    yield (
-        "verifier.mode",
-        run.parts.benchmark.verifier_mode,
-        plan.evaluation_environment_mode,
-        "user",
-    )
+    if task.kind != "question":
+        mode = run.parts.benchmark.verifier_mode
+        yield "verifier.mode", mode, plan.evaluation_environment_mode, "user"
     stated = {
         "setup": SETUP_SECONDS,
         "rollout": task.run_timeout_seconds,

@@ -42,6 +42,7 @@ def describe_run(run: PlannedRun, run_id: str = "") -> RunInfo:
         directory=str(Path.cwd()),
         task_digests={task.id: digest(task)[:16] for task in tasks},
         task_categories={task.id: task.category for task in tasks if task.category},
+        answers_only=all(task.kind == "question" for task in tasks),
         departures=departures_of(run),
         price_source=run.parts.tariff.source if run.parts.tariff else None,
     )

@@ -71,8 +71,7 @@ def _facts(info: RunInfo) -> Iterator[tuple[str, str]]:
         shapes = [shape.resources for shape in info.resource_shapes if shape.role == role]
         for name in dict.fromkeys(name for shape in shapes for name in shape):
             yield f"{label}.{name}", _distinct(shape.get(name) for shape in shapes)
-    is_fresh = any(shape.role == "verifier" for shape in info.resource_shapes)
-    yield "verifier.mode", "fresh" if is_fresh else "reuse"
+    yield "verifier.mode", info.verifier_mode
     yield "image", _distinct(name for names in conditions.images.values() for name in names)
     for phase in ("setup", "rollout", "verification"):
         yield f"network.{phase}", _distinct(str(one[phase]) for one in conditions.networks)

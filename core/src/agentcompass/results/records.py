@@ -100,11 +100,18 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     departures: list[Departure] = []
     host: Size | None = None
     """The one machine that the sandboxes shared. None in a cloud."""
+    answers_only: bool = False
+    """Whether every task is a question."""
     price_source: str | None = None
     resumptions: list[Resumption] = []
     regrade_of: str | None = None
     recovery_of: str | None = None
     origin: Origin | None = None
+
+    @property
+    def verifier_mode(self) -> str:
+        roles = {shape.role for shape in self.resource_shapes}
+        return "reuse" if roles == {"task"} and not self.answers_only else "fresh"
 
     @property
     def latest(self) -> RunInfo | Resumption:

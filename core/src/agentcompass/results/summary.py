@@ -15,7 +15,7 @@ from agentcompass.results.conditions import Conditions
 from agentcompass.results.reader import Run
 from agentcompass.results.records import Origin, Shape, Stop
 from agentcompass.results.trajectory import read_trajectory
-from agentcompass.results.usage import Usage
+from agentcompass.results.usage import Spending, Usage
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -90,6 +90,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     failed_model_calls: int = 0
     tokens: Tokens | None
     cost_usd: float | None
+    judge: Spending | None = None
     price_source: str | None = None
     stopped: Stop | None = None
     failures: list[Failure]
@@ -234,6 +235,7 @@ def summarize(run: Run) -> Summary:
         failed_model_calls=usage.failed_model_calls,
         tokens=usage.tokens,
         cost_usd=usage.cost_usd,
+        judge=usage.judge,
         price_source=run.info.price_source,
         stopped=run.stop,
         failures=failures,

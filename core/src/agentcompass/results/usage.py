@@ -63,6 +63,23 @@ class HostLoad(msgspec.Struct, kw_only=True):
     least_available_bytes: int | None = None
 
 
+class Spending(msgspec.Struct):
+    """On a judge. One unknown part makes a total unknown."""
+
+    model_calls: int = 0
+    tokens: Tokens | None = Tokens()
+    cost_usd: float | None = 0.0
+
+    def add(self, calls: int, tokens: Tokens | None, cost_usd: float | None) -> None:
+        _add(self, calls, tokens, cost_usd)
+
+
+def _add(total: Spending | Usage, calls: int, tokens: Tokens | None, cost: float | None) -> None:
+    total.model_calls += calls
+    total.tokens = total.tokens and tokens and total.tokens + tokens
+    total.cost_usd = None if total.cost_usd is None or cost is None else total.cost_usd + cost
+
+
 class Usage(Consumption, kw_only=True):
     """The fields of `Consumption` are those of the task's sandbox over all its phases."""
 
@@ -80,17 +97,19 @@ class Usage(Consumption, kw_only=True):
     failed_model_calls: int = 0
     tokens: Tokens | None = Tokens()
     cost_usd: float | None = 0.0
+    judge: Spending | None = None
+    """Apart from the agent's, over all the verifications of this rollout."""
 
     def add(self, calls: int, tokens: Tokens | None, cost_usd: float | None) -> None:
         """One unknown part makes the total unknown."""
-        self.model_calls += calls
-        self.tokens = self.tokens and tokens and self.tokens + tokens
-        unknown = self.cost_usd is None or cost_usd is None
-        self.cost_usd = None if unknown else (self.cost_usd or 0.0) + (cost_usd or 0.0)
+        _add(self, calls, tokens, cost_usd)
 
     def add_calls(self, other: Usage) -> None:
         self.add(other.model_calls, other.tokens, other.cost_usd)
         self.failed_model_calls += other.failed_model_calls
+        if other.judge:
+            self.judge = self.judge or Spending()
+            self.judge.add(*msgspec.structs.astuple(other.judge))
 
     def spend(
         self, name: Literal["queued_seconds", "model_seconds", "command_seconds"], seconds: float

@@ -21,12 +21,14 @@ from agentcompass.api import (
     log,
 )
 from agentcompass.api.errors import backoff
+from agentcompass.api.judge import judging_with
 from agentcompass.planning.components import Components
 from agentcompass.planning.plan import COLLECT_SECONDS, Job
 from agentcompass.results.reader import read_submission
 from agentcompass.results.records import AttemptRecord, Repeat
 from agentcompass.running.coordinator import Coordinator
 from agentcompass.running.guard import guarded
+from agentcompass.running.judge import RecordedJudge
 from agentcompass.running.recorder import Recorder
 from agentcompass.running.rollout import roll_out
 from agentcompass.running.sandboxes import Sandboxes
@@ -44,6 +46,7 @@ class Attempt:
         self._record = Recorder(job, run, earlier)
         self._sandboxes = Sandboxes(job, parts.provider, run, self._record)
         self._submission: Submission | None = None
+        self._answer = ""
         self._retries = 0
 
     async def run(self, queued_seconds: float) -> None:
@@ -70,7 +73,7 @@ class Attempt:
                     brief = await self._prepare(env)
                 async with self._phase("rollout"):
                     await env.enter("rollout")
-                    await roll_out(brief, env, self._parts, self._run, record)
+                    self._answer = await roll_out(brief, env, self._parts, self._run, record)
                 await self._finish_in(env)
             # The work is only here, so what went wrong after the rollout is repeated here.
             while self._survived() and await self._retry("verification"):
@@ -94,7 +97,8 @@ class Attempt:
             with record.outcome():
                 async with self._phase("verification"):
                     env = await self._sandboxes.open(sandbox, lease, "verifier")
-                    await self._restore(submission, env)
+                    if sandbox.opens:
+                        await self._restore(submission, env)
                     await self._grade(submission, env)
 
     @contextlib.asynccontextmanager
@@ -152,6 +156,9 @@ class Attempt:
             return msgspec.structs.replace(brief, solution=solution)
 
     async def _collect(self, env: WatchedEnvironment) -> Submission:
+        if self._task.kind == "question":
+            self._record.submit(submission := Submission.of_answer(self._answer))
+            return submission
         if self._plan.verifier:  # Only a verifier in this sandbox could need the agent's services.
             await env.stop_processes()
         async with guarded("collecting the submission", VerifierFailed, COLLECT_SECONDS):
@@ -169,8 +176,12 @@ class Attempt:
         await env.enter("verification")
         seconds = self._plan.deadlines.verification
         async with guarded("the verifier", VerifierFailed, seconds, late=VerifierTimeout):
-            with env.no_loss():
+            bound = self._parts.judge
+            judge = RecordedJudge(bound, self._run, self._record) if bound else None
+            with env.no_loss(), judging_with(judge):
                 grade = await self._parts.benchmark.grade(self._task, submission, env)
+            if judge and judge.failure:  # The benchmark swallowed it.
+                raise judge.failure
             if not 0 <= grade.score <= 1:
                 problem = f"the verifier gave {grade.score}; a score is from 0 to 1"
                 raise VerifierFailed(problem, may_pass=False)

@@ -12,6 +12,7 @@ import pluggy
 from agentcompass import registry
 from agentcompass.api import Event, InputError
 from agentcompass.hookspecs import ObserverHooks
+from agentcompass.planning.components import about_the_judge
 from agentcompass.planning.launch import about_request
 from agentcompass.results.records import Stop
 from agentcompass.results.summary import Summary
@@ -80,6 +81,10 @@ async def _start(target: Target, stack: contextlib.AsyncExitStack) -> None:
                 stack.push_async_callback(plugin.stop)
                 with entry.answering_for("starting it"):
                     await plugin.start()
+            if judge := run.parts.judge:
+                stack.push_async_callback(judge.model.stop)
+                with about_the_judge(), judge.entry.answering_for("starting it"):
+                    await judge.model.start()
             sizing.refuse_the_impossible(run)
     except InputError as error:
         raise InputError(run.parts.redactor.text(error.message), error.hint) from None

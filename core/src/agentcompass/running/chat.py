@@ -46,10 +46,10 @@ class RecordedChat:
         return bool(self._conversation) and not self._record.detail.usage.model_calls
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
-        if not (self._parts.model and self._run.throttle):
+        if not (model := self._parts.model):
             raise HarnessCrashed("the harness called a model, but declares `uses_model = False`")
         self._record_input(messages, tools)
-        call = Call(self._parts.model, self._run.throttle, self._check, self._record_failure)
+        call = Call(model, self._run.throttle_of(model), self._check, self._record_failure)
         asked = time.monotonic()
         try:
             reply = await call.make(messages, tools)

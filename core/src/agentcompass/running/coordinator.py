@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from agentcompass.api import Event, Lease, Sandbox, log
+from agentcompass.api import Event, Lease, Model, Sandbox, log
 from agentcompass.planning.components import Components
 from agentcompass.results.records import Stop
 from agentcompass.results.run_folder import RunFolder
@@ -14,7 +14,7 @@ from agentcompass.results.writer import Folder, StorageError
 from agentcompass.running.brakes import Brakes
 from agentcompass.running.leases import Owner
 from agentcompass.running.limits import limits_of
-from agentcompass.running.throttle import throttle_of
+from agentcompass.running.throttle import Throttle, throttle_of
 
 Observer = Callable[[Event], object]
 Console = Callable[[str], object]
@@ -43,13 +43,17 @@ class Coordinator:
         self.folder = folder
         self.run_id = run_id
         self.brakes = brakes
-        self.throttle = throttle_of(parts.model.endpoint) if parts.model else None
+        models = filter(None, [parts.model, parts.judge.model if parts.judge else None])
+        self._throttles = {model.endpoint: throttle_of(model.endpoint) for model in models}
         self.storage_failed = False
         self._runtime = parts.request.runtime
         self._openings = limits_of(parts.provider.id).openings
         self._observers = list(observers)
         self._console = console
         self._owner = owner
+
+    def throttle_of(self, model: Model) -> Throttle:
+        return self._throttles[model.endpoint]
 
     def lease(self, sandbox: Sandbox) -> Lease:
         return self._owner.lease(sandbox, self.run_id, self._runtime.keep_environment)

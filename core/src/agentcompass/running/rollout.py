@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentcompass.api import (
+    Answer,
     Brief,
     HarnessCrashed,
     LimitReached,
@@ -25,16 +26,18 @@ from agentcompass.running.watched import WatchedEnvironment
 
 UNWIND_SECONDS = 2
 
-_Agent = asyncio.Task[Sequence[str] | None]
+_Agent = asyncio.Task[Answer | Sequence[str] | None]
 
 
 async def roll_out(
     brief: Brief, env: WatchedEnvironment, parts: Components, run: Coordinator, record: Recorder
-) -> None:
+) -> str:
+    """The answer, if the harness gave one."""
+    answer = ""
     seconds, loan, clock = record.detail.plan.deadlines.rollout, Loan(), Clock()
     chat = RecordedChat(parts, run, record)
 
-    async def work() -> Sequence[str] | None:
+    async def work() -> Answer | Sequence[str] | None:
         with clock.in_force():
             async with guarded("the harness", HarnessCrashed):
                 lent = LentEnvironment(env, loan, record)
@@ -58,7 +61,9 @@ async def roll_out(
         if not finished:
             _blame_a_silent_model(chat, seconds or 0, record)
             raise LimitReached("agent_timeout", f"the harness did not finish within {seconds:g} s")
-        for flag in agent.result() or ():
+        if isinstance(result := agent.result(), Answer):
+            answer, result = result.text, result.flags
+        for flag in result or ():
             record.flag(flag)
     except LimitReached as limit:
         log.info("the agent reached a limit", cause=limit.cause, reason=str(limit))
@@ -68,6 +73,7 @@ async def roll_out(
     if chat.limit:
         record.note(chat.limit.cause)
     record.mark_rollout()
+    return answer
 
 
 async def _wait(

@@ -146,6 +146,8 @@ class ActiveRun:
             earlier = folder.salvage(job, awaits_grading=self._target.only_grades)
             for usage in earlier.usages if earlier else ():
                 self.brakes.charge(usage.tokens, usage.cost_usd)
+                if usage.judge:
+                    self.brakes.charge(usage.judge.tokens, usage.judge.cost_usd)
             sequel = earlier.sequel if earlier else "rollout"
             if sequel == "verification" or (sequel and not self._info.regrade_of):
                 todo.append(_Work(job, earlier))

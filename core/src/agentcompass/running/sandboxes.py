@@ -6,15 +6,18 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
-from typing import Literal
+from typing import Literal, NoReturn
 
 import msgspec
 
 from agentcompass.api import (
+    MAX_FILE,
     AttemptError,
+    Command,
     Environment,
     EnvironmentLost,
     EnvironmentRejected,
+    HarnessCrashed,
     Lease,
     ProviderBusy,
     Sandbox,
@@ -34,6 +37,20 @@ from agentcompass.running.watched import WatchedEnvironment
 OPEN_SECONDS = 3600  # Long enough to pull a large image.
 OPEN_TRIES = 8
 CLOSE_SECONDS = 300
+_NO_SANDBOX = "a plugin used a sandbox where it declares that it needs none"
+
+
+class _NoEnvironment(Environment):
+    workspace = "/"
+
+    async def execute(self, command: Command) -> NoReturn:
+        raise HarnessCrashed(_NO_SANDBOX)
+
+    async def read(self, path: str, *, max_bytes: int = MAX_FILE) -> NoReturn:
+        raise HarnessCrashed(_NO_SANDBOX)
+
+    async def write(self, path: str, data: bytes, *, executable: bool = False) -> NoReturn:
+        raise HarnessCrashed(_NO_SANDBOX)
 
 
 class Sandboxes:
@@ -49,7 +66,10 @@ class Sandboxes:
         self.current: WatchedEnvironment | None = None
 
     @contextlib.asynccontextmanager
-    async def lease(self, sandbox: Sandbox) -> AsyncIterator[Lease]:
+    async def lease(self, sandbox: Sandbox) -> AsyncIterator[Lease | None]:
+        if not sandbox.opens:
+            yield None
+            return
         lease = self._run.lease(sandbox)
         try:
             yield lease
@@ -61,8 +81,10 @@ class Sandboxes:
             await uninterrupted(self._close(lease))
 
     async def open(
-        self, sandbox: Sandbox, lease: Lease, role: Literal["task", "verifier"]
+        self, sandbox: Sandbox, lease: Lease | None, role: Literal["task", "verifier"]
     ) -> WatchedEnvironment:
+        if lease is None:
+            return WatchedEnvironment(_NoEnvironment(), sandbox, self._record.note, None)
         unmasked = msgspec.structs.replace(sandbox, env_variables=self._variables[role])
         opened, seconds = await self._insist_on(unmasked, lease)
         async with guarded("opening the sandbox", EnvironmentRejected):

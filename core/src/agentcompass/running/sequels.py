@@ -93,7 +93,7 @@ def _refuse_a_live(run: Run) -> None:
 
 
 def _why_not_regradable(run: Run) -> str:
-    if not any(shape.role == "verifier" for shape in run.info.resource_shapes):
+    if run.info.verifier_mode == "reuse":
         return (
             "its verifier ran in the task's own sandbox, whose state is gone.\nFor a run that can "
             """be, use --env-params '{"evaluation_environment_mode": "fresh"}'."""
@@ -180,7 +180,7 @@ def _copy_rollouts(run: Run, jobs: Sequence[Job], folder: RunFolder) -> None:
             run.folder(job.task.id, job.attempt),
             folder.attempt(job.task.id, job.attempt),
         )
-        record.plan, record.retries = job.plan, []
+        record.plan, record.retries, record.usage.judge = job.plan, [], None
         record.environments = [msgspec.structs.replace(e, kept=False) for e in record.environments]
         with contextlib.suppress(FileNotFoundError):
             copy.write_bytes(trajectory.FILE, (source / trajectory.FILE).read_bytes())

@@ -33,7 +33,7 @@ def share_out(runs: Sequence[PlannedRun], together: int | None) -> tuple[int, li
 
 def _default(run: PlannedRun) -> int:
     host = run.parts.provider.plugin.host()
-    if host is None:
+    if host is None or not any(plan.sandboxes for plan in run.plans):
         return CLOUD_CONCURRENCY
     fitting: list[float] = [MAX_LOCAL_CONCURRENCY]
     for name in ("cpus", "memory"):
@@ -89,4 +89,4 @@ def _sizes(run: PlannedRun, name: str) -> Iterator[float]:
     footprint = run.parts.provider.plugin.footprint
     for job in run.jobs:
         sandboxes = job.plan.sandboxes.values()
-        yield max(getattr(footprint(sandbox), name) or 0 for sandbox in sandboxes)
+        yield max((getattr(footprint(sandbox), name) or 0 for sandbox in sandboxes), default=0)

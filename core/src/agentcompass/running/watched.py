@@ -30,7 +30,7 @@ SWITCH_SECONDS = 120
 
 class WatchedEnvironment(Environment):
     def __init__(
-        self, inner: Environment, sandbox: Sandbox, note: Callable[[str], None], gauge: Gauge
+        self, inner: Environment, sandbox: Sandbox, note: Callable[[str], None], gauge: Gauge | None
     ) -> None:
         self.workspace = inner.workspace
         self.image_digest = inner.image_digest
@@ -57,7 +57,7 @@ class WatchedEnvironment(Environment):
             raise self.loss
 
     async def end_phase(self) -> None:
-        if not self.loss:
+        if self._gauge and not self.loss:
             await self._gauge.end_phase()
 
     async def enter(self, phase: str) -> None:
@@ -104,7 +104,8 @@ class WatchedEnvironment(Environment):
 
     async def _watch(self, call: Awaitable[T], *passing: type[Exception]) -> T:
         """Whatever else a provider raises is its own fault, and not its caller's."""
-        self._gauge.touched = True
+        if self._gauge:
+            self._gauge.touched = True
         try:
             async with guarded("the provider", EnvironmentLost, passing=passing):
                 return await call

@@ -1,20 +1,15 @@
 """Loading instances. Hugging Face is a loopback stand-in, which the real client talks to."""
 
-import hashlib
-import http.server
-import io
 import json
-import threading
 from pathlib import Path
 
-import pyarrow
-import pyarrow.parquet
 import pytest
 
 from agentcompass_swebench.instances import NEWER_COLUMNS
 from tests.fixtures import NOWHERE
+from tests.stand_ins.hub import parquet
 
-DATASET, COMMIT, FILE = "SWE-bench/SWE-bench_Verified", "c0ffee" * 6 + "0000", "data/test-0.parquet"
+DATASET, FILE = "SWE-bench/SWE-bench_Verified", "data/test-0.parquet"
 
 
 def row(number, **changes):
@@ -41,44 +36,9 @@ def older(number, **changes):
     }
 
 
-def parquet(rows):
-    buffer = io.BytesIO()
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), buffer)
-    return buffer.getvalue()
-
-
 @pytest.fixture
-def hub(monkeypatch):
-    data = parquet([row(1), row(2)])
-    digest = hashlib.sha1(data).hexdigest()
-    pages = {
-        f"/api/datasets/{DATASET}/revision/main": json.dumps(
-            {"id": DATASET, "sha": COMMIT, "siblings": [{"rfilename": FILE}]}
-        ).encode(),
-        f"/api/datasets/{DATASET}/tree/{COMMIT}": json.dumps(
-            [{"type": "file", "path": FILE, "size": len(data), "oid": digest}]
-        ).encode(),
-        f"/datasets/{DATASET}/resolve/{COMMIT}/{FILE}": data,
-    }
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            body = pages.get(self.path.partition("?")[0], b"")
-            self.send_response(200 if body else 404)
-            headers = {"X-Repo-Commit": COMMIT, "ETag": digest, "Content-Length": len(body)}
-            for name, value in headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            return body
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        yield
-        server.shutdown()
+def hub(hugging_face):
+    hugging_face.publish(DATASET, {FILE: [row(1), row(2)]})
 
 
 @pytest.fixture
@@ -99,6 +59,20 @@ def test_the_official_set_is_downloaded_once(plan, hub, monkeypatch):
     assert list(Path("my cache").rglob("*.parquet"))
     monkeypatch.setenv("HF_ENDPOINT", NOWHERE)
     assert plan().json["tasks"] == tasks
+
+
+@pytest.mark.parametrize(
+    ("id", "dataset", "params"),
+    [
+        ("swebench_lite", "SWE-bench/SWE-bench_Lite", {}),
+        ("swebench_multilingual", "SWE-bench/SWE-bench_Multilingual", {}),
+        ("swebench", "acme/private", {"dataset": "acme/private"}),
+    ],
+)
+def test_each_split_has_its_own_set(cli, hugging_face, id, dataset, params):
+    hugging_face.publish(dataset, {FILE: [row(7, log_parser="parse_log_cargo")]})
+    planned = cli("plan", id, "oracle", "--json", env="docker", benchmark_params=params)
+    assert planned.json["tasks"][0]["task_id"] == "acme__tool-7"
 
 
 def test_every_form_of_the_rows_gives_the_same_plan(plan, hub):

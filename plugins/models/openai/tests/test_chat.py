@@ -26,8 +26,8 @@ from agentcompass.api import (
     ToolCall,
 )
 from agentcompass.testing import Raw, ScriptedModel, Turn
+from agentcompass_endpoints.refusals import retry_after
 from agentcompass_openai import OpenAIChat, OpenAIChatParams, wire
-from agentcompass_openai.refusals import retry_after
 from tests.fixtures import NOWHERE
 
 HELLO = [Message("user", "Hello")]

@@ -1,3 +1,17 @@
-from agentcompass_swebench.benchmark import SweBench, SweBenchParams, SweBenchVerified
+from agentcompass_swebench.benchmark import (
+    PrivateSweBench,
+    SweBench,
+    SweBenchLite,
+    SweBenchMultilingual,
+    SweBenchParams,
+    SweBenchVerified,
+)
 
-__all__ = ["SweBench", "SweBenchParams", "SweBenchVerified"]
+__all__ = [
+    "PrivateSweBench",
+    "SweBench",
+    "SweBenchLite",
+    "SweBenchMultilingual",
+    "SweBenchParams",
+    "SweBenchVerified",
+]

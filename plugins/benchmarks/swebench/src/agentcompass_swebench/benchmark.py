@@ -5,16 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from msgspec import Meta
 
 from agentcompass.api import (
-    INCIDENTAL,
     Benchmark,
-    BenchmarkParams,
     Brief,
     Environment,
+    FieldError,
     File,
     Grade,
     InputError,
@@ -28,27 +27,31 @@ from agentcompass.api import (
     log,
     some,
 )
-from agentcompass_swebench import hub, integrity, official, patches
+from agentcompass_swebench import integrity, official, patches
 from agentcompass_swebench.instances import Instance, read_instances
+from agentcompass_tables import OfficialSetParams, download
 
 WORKDIR = "/testbed"
 EVALUATION_SECONDS = 1800  # The official runner's.
 MAX_LOG_BYTES = 128 * 2**20
+_FILES = "data/test-*.parquet"
 _PATCH = "patch.diff"
 _EVAL_FILE = "/tmp/eval.sh"
 
 
-class SweBenchParams(BenchmarkParams, frozen=True, kw_only=True):
-    path: Annotated[
-        Annotated[str, Meta(min_length=1)] | None,
-        Meta(description="Local rows in JSON Lines, JSON or Parquet. Unset: the official set."),
-        INCIDENTAL,
+class SweBenchParams(OfficialSetParams, frozen=True, kw_only=True):
+    pass
+
+
+class PrivateSweBenchParams(SweBenchParams, frozen=True, kw_only=True):
+    dataset: Annotated[
+        Annotated[str, Meta(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")] | None,
+        Meta(description="In place of `path`: a Hugging Face set. `HF_TOKEN` opens a private one."),
     ] = None
-    revision: Annotated[
-        str,
-        Meta(pattern=r"^\w[\w./-]*$", description="The branch or commit of the official set."),
-        INCIDENTAL,
-    ] = "main"
+
+    def __post_init__(self) -> None:
+        if not (self.path or self.dataset):
+            raise FieldError("path", 'or "dataset" is needed.')
 
 
 class SweBench(Benchmark):
@@ -56,7 +59,7 @@ class SweBench(Benchmark):
 
     params: SweBenchParams
 
-    dataset: ClassVar[str]
+    dataset: str
     libraries = ("swebench",)
     verifier_mode = "fresh"
 
@@ -74,7 +77,7 @@ class SweBench(Benchmark):
             raise InputError(
                 f"{source}: {some(instance.instance_id for instance in older)}: the columns "
                 f"{', '.join(older[0].missing)} are missing, and {error.message}",
-                hint=f"Add them, or export the rows again from {self.dataset}.",
+                hint="Add them, or export the rows again with swebench 5.",
             ) from None
         try:
             return [_task(_finish(task.data, known)) for task in tasks]
@@ -121,11 +124,29 @@ class SweBench(Benchmark):
         return {name: bytes(data) for name, data in files.items()}
 
     def _official(self, data_dir: Path) -> Mapping[str, Instance]:
-        return read_instances(hub.download(self.dataset, self.params.revision, data_dir))
+        if not self.dataset:
+            raise InputError("no data set is named that could supply them.")
+        return read_instances(download(self.dataset, self.params.revision, data_dir, _FILES))
 
 
 class SweBenchVerified(SweBench):
     dataset = "SWE-bench/SWE-bench_Verified"
+
+
+class SweBenchLite(SweBench):
+    dataset = "SWE-bench/SWE-bench_Lite"
+
+
+class SweBenchMultilingual(SweBench):
+    dataset = "SWE-bench/SWE-bench_Multilingual"
+
+
+class PrivateSweBench(SweBench):
+    params: PrivateSweBenchParams
+
+    def __init__(self, params: PrivateSweBenchParams) -> None:
+        super().__init__(params)
+        self.dataset = params.dataset or ""
 
 
 def _finish(instance: Instance, known: Mapping[str, Instance]) -> Instance:

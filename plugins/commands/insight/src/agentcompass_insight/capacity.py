@@ -97,12 +97,17 @@ def capacity(
 
 
 def advise(run: Run, quota: Mapping[str, Any], headroom: float, tasks: int | None) -> Advice:
-    records = [record for record in run.attempts() if record.environments]
+    records = [
+        record for record in run.attempts() if record.environments or not record.plan.sandboxes
+    ]
     if not (scored := [record for record in records if record.status == "scored"]):
         raise InputError(
             f"{run.path} has no scored attempt to measure.", hint="See: agentcompass diagnose RUN"
         )
-    request, is_fresh = run.info.request, any(record.plan.verifier for record in records)
+    request, is_fresh = (
+        run.info.request,
+        any("verifier" in record.plan.sandboxes for record in records),
+    )
     provider, host = request["environment"]["id"], _host(run)
     starved = {one.record.task_id for one in overload_in(run, records)}
     peaks = {
@@ -120,7 +125,8 @@ def advise(run: Run, quota: Mapping[str, Any], headroom: float, tasks: int | Non
         limits = Size(granted.cpus, granted.memory, disk or limits.disk)
 
     # A service frees a deleted sandbox's quota only some time later, when the verifier's is open.
-    at_once = 2 if is_fresh and (not host or request["runtime"]["keep_environment"]) else 1
+    has_both = any(len(record.plan.sandboxes) == 2 for record in records)
+    at_once = 2 if has_both and (not host or request["runtime"]["keep_environment"]) else 1
     fits = sizing.fitting(limits, room, quota.get("sandboxes"), at_once)
     bound_by = min(fits, key=lambda name: fits[name], default=None)
     tasks = tasks or run.info.conditions.tasks_available

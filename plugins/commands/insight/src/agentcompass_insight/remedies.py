@@ -154,7 +154,9 @@ class Remedies:
         return max(limits, default=None)
 
     def _limit(self, *names: str) -> str:
-        sandboxes = (one.record.plan.sandboxes[self._role(one)] for one in self._symptoms)
+        sandboxes = filter(
+            None, (one.record.plan.sandboxes.get(self._role(one)) for one in self._symptoms)
+        )
         found = dict.fromkeys(
             f"{field}={sandbox.resources[field]} ({sandbox.sources[field]})"
             for sandbox in sandboxes

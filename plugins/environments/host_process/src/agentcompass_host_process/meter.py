@@ -48,7 +48,7 @@ class Meter:
         account.reaped = used.ru_utime + used.ru_stime
         account.most = max(account.most, account.reaped)
         # A child's high-water mark starts at its parent's, so only one above ours is its own.
-        if used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        if used.ru_maxrss > _own_high_water():
             unit = 1 if sys.platform == "darwin" else 1024
             self._peak = max(self._peak, used.ru_maxrss * unit)
 
@@ -90,6 +90,13 @@ class Meter:
                     total += entry.stat(follow_symlinks=False).st_blocks * 512
                     folders += [entry.path] * entry.is_dir(follow_symlinks=False)
         return None if folders else total
+
+
+def _own_high_water() -> int:
+    """In the unit of `ru_maxrss`, which for this process would include its own parent's."""
+    with contextlib.suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split(None, 1)[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _memory_of(process: psutil.Process) -> int:

@@ -47,6 +47,7 @@ def _look_up(endpoint: Endpoint, table: str) -> Tariff | None:
         usage = Usage(
             input_tokens=tokens.input,
             cache_read_tokens=min(tokens.cached_input, tokens.input),
+            cache_write_tokens=tokens.cache_write,
             output_tokens=tokens.output,
         )
         return float(model.calc_price(usage, vendor).total_price)

@@ -51,7 +51,7 @@ def read_table(path: Path, columns: Collection[str]) -> Iterator[Row]:
 
 
 def _rows(path: Path, known: Collection[str]) -> Iterable[tuple[str, Iterable[tuple[str, Any]]]]:
-    suffix = path.suffix.lower()
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook. Save the sheet as CSV.")
     if suffix in (".parquet", ".pq"):

@@ -1,3 +1,4 @@
 from agentcompass_openai.chat import OpenAIChat, OpenAIChatParams
+from agentcompass_openai.responses import OpenAIResponses, OpenAIResponsesParams
 
-__all__ = ["OpenAIChat", "OpenAIChatParams"]
+__all__ = ["OpenAIChat", "OpenAIChatParams", "OpenAIResponses", "OpenAIResponsesParams"]

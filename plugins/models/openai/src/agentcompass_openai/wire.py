@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-import re
 import secrets
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
 from agentcompass.api import Message, ModelUnavailable, Reply, Tokens, Tool, ToolCall
-from agentcompass_openai.refusals import excerpt, refusal
+from agentcompass_endpoints import Count, decode, events, malformed, paid, refusal
 
-_Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)] | None
+_KIND = "a chat completion"
 
 
 class _Function(msgspec.Struct):
@@ -48,14 +48,14 @@ class _Choice(msgspec.Struct):
 
 
 class _Details(msgspec.Struct):
-    cached_tokens: _Count = None
-    reasoning_tokens: _Count = None
+    cached_tokens: Count = None
+    reasoning_tokens: Count = None
 
 
 class _Usage(msgspec.Struct):
-    prompt_tokens: _Count = None
-    completion_tokens: _Count = None
-    reasoning_tokens: _Count = None
+    prompt_tokens: Count = None
+    completion_tokens: Count = None
+    reasoning_tokens: Count = None
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
 
@@ -107,7 +107,7 @@ def read_reply(body: bytes) -> Reply:
     completion = _decode(body)
     choice = completion.choices[0] if completion.choices else _Choice()
     if choice.message is None:
-        raise _paid(_malformed("it has no message", body), completion.usage)
+        raise paid(malformed(_KIND, "it has no message", body), _tokens(completion.usage))
     calls = choice.message.tool_calls or []
     return _reply([choice.message], [[c] for c in calls], choice.finish_reason, completion.usage)
 
@@ -116,7 +116,7 @@ def read_stream(body: bytes) -> Reply:
     deltas, finish_reason, usage = [], None, None
     calls: list[list[_Call]] = []
     by_index: dict[int | None, list[_Call]] = {}
-    for event in _events(body):
+    for event in events(body):
         if event == b"[DONE]":
             break
         chunk = _decode(event)
@@ -133,58 +133,28 @@ def read_stream(body: bytes) -> Reply:
                 pieces.append(piece)
     else:
         if finish_reason is None:
-            raise _paid(
-                ModelUnavailable("the model's stream ended in the middle of a reply"), usage
+            raise paid(
+                ModelUnavailable(
+                    "the model's stream ended in the middle of a reply", may_pass=True
+                ),
+                _tokens(usage),
             )
     if not deltas:
-        raise _paid(_malformed("it has no message", body), usage)
+        raise paid(malformed(_KIND, "it has no message", body), _tokens(usage))
     return _reply(deltas, calls, finish_reason, usage)
-
-
-def _events(body: bytes) -> Iterator[bytes]:
-    for block in re.split(rb"\n\n+", body.replace(b"\r\n", b"\n")):
-        lines = [line[5:].strip() for line in block.split(b"\n") if line.startswith(b"data:")]
-        if data := b"\n".join(lines):
-            yield data
 
 
 def _decode(body: bytes) -> _Completion:
     try:
-        try:
-            completion = _DECODER.decode(body)
-        except (ValueError, msgspec.DecodeError):
-            # A reply that was cut inside a character is still the model's reply.
-            mended = json.dumps(json.loads(body.decode(errors="replace")), ensure_ascii=False)
-            completion = _DECODER.decode(mended.encode(errors="replace"))
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise _paid(_malformed(str(error), body), _usage_in(body)) from None
+        completion = decode(body, _DECODER, _KIND)
+    except ModelUnavailable as error:
+        # The bill may be readable where the reply is not.
+        with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
+            error.tokens = _tokens(msgspec.json.decode(body, type=_Bill, strict=False).usage)
+        raise
     if completion.error:
-        refused = refusal(200, body.decode(errors="replace"))
-        if isinstance(refused, ModelUnavailable):
-            refused.tokens = _tokens(completion.usage)
-        raise refused
+        raise paid(refusal(200, body.decode(errors="replace")), _tokens(completion.usage))
     return completion
-
-
-def _usage_in(body: bytes) -> _Usage | None:
-    """The bill may be readable where the reply is not."""
-    try:
-        return msgspec.json.decode(body, type=_Bill, strict=False).usage
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return None
-
-
-def _paid(error: ModelUnavailable, usage: _Usage | None) -> ModelUnavailable:
-    """A reply that came out wrong. It is worth another call, and it counts."""
-    error.may_pass, error.tokens = True, _tokens(usage)
-    return error
-
-
-def _malformed(problem: str, body: bytes) -> ModelUnavailable:
-    return ModelUnavailable(
-        f"the endpoint's answer is not a chat completion ({problem}). Check --model-base-url. "
-        f"It reads: {excerpt(body[:4000].decode(errors='replace'), 200)}"
-    )
 
 
 def _reply(
@@ -192,7 +162,7 @@ def _reply(
 ) -> Reply:
     if finish in ("error", "abort"):
         words = f'the endpoint gave the reply up, with finish_reason "{finish}"'
-        raise _paid(ModelUnavailable(words), usage)
+        raise paid(ModelUnavailable(words, may_pass=True), _tokens(usage))
     carried: dict[str, Any] = {}
     reasoning = None
     for name in ("reasoning", "reasoning_content"):

@@ -36,4 +36,7 @@ def request_url(endpoint: Endpoint, route: str) -> str:
     if endpoint.base_url is None:
         raise InputError(f'--model-base-url: is needed to call "{endpoint.name}".', _CURE)
     url = urlsplit(endpoint.base_url.strip())
-    return url._replace(path=f"{url.path.rstrip('/').removesuffix(f'/{route}')}/{route}").geturl()
+    path = url.path.rstrip("/")
+    for part in reversed(route.split("/")):
+        path = path.removesuffix(f"/{part}")
+    return url._replace(path=f"{path}/{route}").geturl()

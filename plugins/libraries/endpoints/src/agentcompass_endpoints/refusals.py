@@ -13,11 +13,11 @@ from collections.abc import Mapping
 
 from agentcompass.api import LimitReached, ModelBusy, ModelUnavailable
 
-# The words of OpenAI, vLLM, SGLang, llama.cpp and the usual gateways.
+# The words of OpenAI, Anthropic, vLLM, SGLang, llama.cpp and the usual gateways.
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|ContextWindowExceeded|prompt is too long"
     r"|maximum (context|model) length|(exceeds?|longer than) the [\w' ]{0,30}context "
-    r"(length|window|size)|exceeds the maximum allowed length",
+    r"(length|window|size)|exceeds the maximum allowed length|exceed context limit",
     re.IGNORECASE,
 )
 # OpenAI answers 429 to an empty account too, and no wait cures that.

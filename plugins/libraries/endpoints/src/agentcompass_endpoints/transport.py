@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from agentcompass.api import InputError, ModelBusy, ModelUnavailable
-from agentcompass_openai.refusals import refusal
+from agentcompass_endpoints.refusals import refusal
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 CONNECT_SECONDS = 30

@@ -1,0 +1,47 @@
+"""A second model, which a benchmark asks for its verdicts."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from agentcompass.api.errors import VerifierFailed
+from agentcompass.api.model import Chat, Message, Reply
+from agentcompass.api.params import INCIDENTAL, SECRET, Params
+
+
+class Judge(Params, frozen=True, kw_only=True):
+    """It takes nothing from the agent's model, so that no key goes to another endpoint."""
+
+    model: Annotated[str, Meta(min_length=1, description="The name that its endpoint knows.")]
+    base_url: Annotated[str | None, Meta(description="Its endpoint's URL."), INCIDENTAL] = None
+    api_key: Annotated[str | None, Meta(description="Its key, as in `${JUDGE_KEY}`."), SECRET] = (
+        None
+    )
+    api_protocol: Annotated[str | None, Meta(description="Unset: the default protocol.")] = None
+    params: Annotated[dict[str, Any], Meta(description="As for `--model-params`.")] = {}
+
+
+_judge: ContextVar[Chat | None] = ContextVar("judge", default=None)
+
+
+@contextlib.contextmanager
+def judging_with(judge: Chat | None) -> Iterator[None]:
+    token = _judge.set(judge)
+    try:
+        yield
+    finally:
+        _judge.reset(token)
+
+
+async def ask_judge(messages: Sequence[Message]) -> Reply:
+    """From `Benchmark.grade`. Core repeats and counts the call, or raises `VerifierFailed`."""
+    if (judge := _judge.get()) is None:
+        raise VerifierFailed(
+            "the benchmark asked a judge, and its `judge` names none", may_pass=False
+        )
+    return await judge.complete(messages)

@@ -1,0 +1,3 @@
+from agentcompass_humaneval.benchmark import HumanEval, HumanEvalParams
+
+__all__ = ["HumanEval", "HumanEvalParams"]

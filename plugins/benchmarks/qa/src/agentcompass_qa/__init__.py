@@ -1,0 +1,5 @@
+from agentcompass_qa.benchmark import QA, QuestionBenchmark
+from agentcompass_qa.questions import Expected, read_questions
+from agentcompass_qa.schema import Columns, QAParams, Quiz
+
+__all__ = ["QA", "Columns", "Expected", "QAParams", "QuestionBenchmark", "Quiz", "read_questions"]

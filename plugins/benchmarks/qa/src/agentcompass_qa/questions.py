@@ -1,0 +1,186 @@
+"""Turn the rows of a table into questions."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentcompass.api import FieldError, InputError, Task, nearest, some
+from agentcompass_qa import answers
+from agentcompass_qa.schema import Quiz
+from agentcompass_tables import Row, read_list, read_table
+
+_FIELD = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
+_ENDING = '\n\nEnd your reply with a line of the form "Answer: {}".'
+_TEMPLATES = {
+    "exact": "{question}" + _ENDING.format("<your answer>"),
+    "number": "{question}" + _ENDING.format("<number>"),
+    "choice": "{question}\n\n{choices}" + _ENDING.format("<letter>"),
+}
+
+
+class Expected(msgspec.Struct, frozen=True, omit_defaults=True):
+    question: str
+    answers: tuple[str, ...]
+    """Any of them is right. For a choice, its letter."""
+    choices: tuple[str, ...] = ()
+
+
+def read_questions(paths: Sequence[Path], quiz: Quiz) -> Iterator[Task[Expected]]:
+    columns, template = quiz.columns, quiz.template or _TEMPLATES.get(quiz.grader, "{question}")
+    fields = _fields(template, quiz)
+    known = [columns.question, columns.answer, columns.id, columns.category, *_choice_columns(quiz)]
+    known += [name for name in fields if name not in ("question", "choices")]
+    rows = [row for path in paths for row in read_table(path, known)]
+    if not rows:
+        raise InputError(f'{paths[0]}: holds no question. Add a row with "{columns.question}".')
+    has_ids = any(columns.id in row.values for row in rows) or columns.id != "id"
+    parsed = [_parsed(row, quiz) for row in rows]
+    key = _choice_key(paths[0], parsed, quiz) if quiz.grader == "choice" else None
+    places: dict[str, str] = {}
+    for number, (row, expected) in enumerate(zip(rows, parsed, strict=True), 1):
+        id = _text(row, columns.id, "id").strip() if has_ids else str(number)
+        if places.setdefault(id, row.origin) != row.origin:
+            raise InputError(
+                f'{row.origin}: "{columns.id}" is "{id}", as in {places[id]}. Rename one.'
+            )
+        if key:
+            expected = msgspec.structs.replace(expected, answers=_letters(row, expected, key))
+        has_category = columns.category in row.values
+        yield Task(
+            id=id,
+            instruction=_filled(template, row, expected),
+            data=expected,
+            kind="question",
+            category=_text(row, columns.category, "category").strip() if has_category else None,
+        )
+
+
+def _fields(template: str, quiz: Quiz) -> list[str]:
+    fields = [name for name in _FIELD.findall(template) if name]
+    for name in fields:
+        if name.casefold() == quiz.columns.answer.casefold():
+            cure = "Double the braces to keep the word."
+            raise FieldError(
+                "template", f"has {{{name}}}, which would give the answer away. {cure}"
+            )
+    if not fields:
+        raise FieldError("template", "names no column. Put {question} into it.")
+    return fields
+
+
+def _choice_columns(quiz: Quiz) -> list[str]:
+    names = quiz.columns.choices
+    return [names] if isinstance(names, str) else names
+
+
+def _cell(row: Row, column: str, role: str | None) -> Any:
+    if column not in row.values:
+        cure = f'Fill it in, or name its column: {{"columns": {{"{role}": "NAME"}}}}.'
+        raise InputError(
+            f'{row.origin}: has no "{column}". {nearest(column, row.values)}',
+            hint=cure if role else "The template names it. Double a brace to keep it as text.",
+        )
+    return row.values[column]
+
+
+def _text(row: Row, column: str, role: str | None) -> str:
+    cell = _cell(row, column, role)
+    return (
+        cell.replace("\r\n", "\n")
+        if isinstance(cell, str)
+        else json.dumps(cell, ensure_ascii=False)
+    )
+
+
+def _parsed(row: Row, quiz: Quiz) -> Expected:
+    question, name = _text(row, quiz.columns.question, "question").strip(), quiz.columns.answer
+    cell = _cell(row, name, "answer")
+    given = cell if isinstance(cell, list) else [cell]
+    if not (given and all(isinstance(one, str) and one.strip() for one in given)):
+        raise InputError(f'{row.origin}: "{name}" must be text, a number, or a list of them.')
+    if quiz.answer_pattern:
+        given = [answers.searched(quiz.answer_pattern, one) for one in given]
+        if not all(given):
+            raise InputError(f'{row.origin}: "answer_pattern" finds nothing in "{name}".')
+    for one in given if quiz.grader == "number" else ():
+        if len(answers.numbers(one)) != 1:
+            raise InputError(
+                f'{row.origin}: "{name}" is "{one[:60]}", which is not one number.',
+                hint='Mend it, pick the number with "answer_pattern", or choose another "grader".',
+            )
+    choices = _choices(row, quiz) if quiz.grader == "choice" else ()
+    return Expected(question, tuple(one.replace("\r\n", "\n").strip() for one in given), choices)
+
+
+def _choices(row: Row, quiz: Quiz) -> tuple[str, ...]:
+    names = quiz.columns.choices
+    if isinstance(names, list):
+        # Only the last may be empty, or the letters would shift.
+        count = max((n for n, name in enumerate(names, 1) if name in row.values), default=1)
+        found = [_text(row, name, "choices") for name in names[:count]]
+    else:
+        cell = _cell(row, names, "choices")
+        cell = cell.get("text") if isinstance(cell, dict) else cell  # As in ARC and its like.
+        try:
+            found = read_list(cell) if isinstance(cell, str | list) else []
+        except ValueError as error:
+            raise InputError(f'{row.origin}: "{names}" {error}') from None
+    if not (2 <= len(found) <= len(answers.LETTERS) and all(isinstance(c, str) for c in found)):
+        raise InputError(f"{row.origin}: needs a list of 2 to 26 choices, and has {len(found)}.")
+    return tuple(one.strip() for one in found)
+
+
+def _index(answer: str, choices: Sequence[str], key: str) -> int | None:
+    names = {
+        "letter": [letter.lower() for letter in answers.LETTERS[: len(choices)]],
+        "text": [answers.plain(text) for text in choices],
+        "from_0": [str(n) for n in range(len(choices))],
+        "from_1": [str(n + 1) for n in range(len(choices))],
+    }[key]
+    return names.index(name) if (name := answers.plain(answer)) in names else None
+
+
+def _choice_key(path: Path, parsed: Sequence[Expected], quiz: Quiz) -> str:
+    """The one way that fits the most rows. If two fit them all and disagree, none is guessed."""
+    if quiz.choice_key:
+        return quiz.choice_key
+    readings = {
+        key: [_index(answer, one.choices, key) for one in parsed for answer in one.answers]
+        for key in ("letter", "text", "from_0", "from_1")
+    }
+    fitting = {key: tuple(found) for key, found in readings.items() if None not in found}
+    if len(set(fitting.values())) > 1:
+        raise InputError(
+            f'{path}: "{quiz.columns.answer}" can be read in several ways: {some(fitting)}.',
+            hint='Say which, as in {"choice_key": "from_0"}.',
+        )
+    return min(readings, key=lambda key: readings[key].count(None))
+
+
+def _letters(row: Row, expected: Expected, key: str) -> tuple[str, ...]:
+    letters = []
+    for answer in expected.answers:
+        if (index := _index(answer, expected.choices, key)) is None:
+            raise InputError(
+                f'{row.origin}: the answer "{answer[:60]}" names none of its choices, by "{key}".',
+                hint='Mend it, or set "choice_key".',
+            )
+        letters.append(answers.LETTERS[index])
+    return tuple(letters)
+
+
+def _filled(template: str, row: Row, expected: Expected) -> str:
+    """In one pass, so that braces in a cell stay text."""
+    listed = "\n".join(map("{}. {}".format, answers.LETTERS, expected.choices))
+    own = {"question": expected.question, "choices": listed}
+
+    def fill(match: re.Match[str]) -> str:
+        return (own.get(match[1]) or _text(row, match[1], None)) if match[1] else match[0][0]
+
+    return _FIELD.sub(fill, template)

@@ -1,0 +1,65 @@
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agentcompass_qa import answers
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("9 * 2 = 18.\nAnswer: 18", 18),
+        ("**Answer:** $1,080.50 (for 3 days)", "1080.5"),
+        ("The answer is 3. No, wait.\n\nFinal answer: -4", -4),
+        (r"So $\boxed{\frac{3}{4}}$ of the 12", "3/4"),
+        (r"Answer: \boxed{1{,}200}", 1200),
+        ("Answer: 9 * 2 = 18 dollars", 18),
+        ("Answer:\n\n12,5", "12.5"),
+        ("#### Step 2\nShe has 10-3, so 7.", 7),
+        ("work\n#### 72", 72),
+        ("It is 0,125 or so", "1/8"),
+        ("Answer: 2e3", 2000),
+        ("Answer: none", None),
+    ],
+)
+def test_the_number_of_a_reply(reply, expected):
+    assert answers.number(reply) == (expected and Fraction(expected))
+
+
+@given(st.integers(-(10**15), 10**15), st.sampled_from(["{}", "{:,}", "{:,}.00"]))
+def test_a_number_reads_the_same_however_it_is_written(value, form):
+    assert answers.number(f"In 3 steps. Answer: {form.format(value)}.") == value
+
+
+@pytest.mark.parametrize(
+    ("reply", "index"),
+    [
+        ("Answer: B", 1),
+        ("The answer is **(c)**.", 2),
+        ("Answer: A. Rome", 0),
+        (r"\boxed{\text{B}}", 1),
+        ("paris", 1),
+        ("Answer: A or B", None),
+        ("A city comes to mind.", None),
+        ("Answer: D", None),
+    ],
+)
+def test_the_choice_of_a_reply(reply, index):
+    assert answers.choice(reply, ["Rome", "Paris", "Oslo"]) == index
+
+
+def test_thinking_is_no_answer():
+    assert answers.visible("<think>Answer: 1</think> 2") == "2"
+    assert answers.visible("<think>Answer: 1") == ""
+
+
+@given(st.text(r"answer:\boxed{}0123456789,./-e* AB" + "\n") | st.text())
+def test_any_reply_can_be_read(reply):
+    assert isinstance(answers.number(reply), Fraction | None)
+    assert answers.choice(reply, ["x", "y"]) in (0, 1, None)
+
+
+def test_a_reply_of_nothing_but_markers_does_not_recurse_without_end():
+    assert answers.number("answer:" * 3000 + " 5") == 5

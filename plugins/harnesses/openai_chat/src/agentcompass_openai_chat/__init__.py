@@ -1,0 +1,26 @@
+"""The `openai_chat` harness: one call, whose reply is the answer. It works with any protocol."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from agentcompass.api import Answer, Brief, Chat, Environment, Harness, Message, Params
+
+__all__ = ["OneCall", "OneCallParams"]
+
+
+class OneCallParams(Params, frozen=True, kw_only=True):
+    system_prompt: Annotated[str | None, Meta(description="It goes before the question.")] = None
+
+
+class OneCall(Harness):
+    params: OneCallParams
+
+    kinds = ("question",)
+    answers_in_a_sandbox = False
+
+    async def run(self, brief: Brief, env: Environment, model: Chat) -> Answer:
+        system = [Message("system", text) for text in [self.params.system_prompt] if text]
+        reply = await model.complete([*system, Message("user", brief.instruction)])
+        is_cut = reply.finish_reason == "length"
+        return Answer(reply.message.content, flags=("answer_truncated",) * is_cut)

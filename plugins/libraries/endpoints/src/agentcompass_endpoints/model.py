@@ -1,0 +1,125 @@
+"""The part of a model plugin that no protocol changes."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import msgspec
+from msgspec import Meta
+
+from agentcompass.api import (
+    INCIDENTAL,
+    SECRET,
+    Endpoint,
+    FieldError,
+    Message,
+    Model,
+    ModelParams,
+    Reply,
+    Tariff,
+    Tool,
+)
+from agentcompass_endpoints.address import check_endpoint, request_url
+from agentcompass_prices import list_price
+
+if TYPE_CHECKING:
+    from agentcompass_endpoints.transport import Transport
+
+
+class HttpModelParams(ModelParams, frozen=True, kw_only=True):
+    temperature: Annotated[
+        Annotated[float, Meta(ge=0)] | None, Meta(description="Unset: the server's.")
+    ] = None
+    top_p: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None, Meta(description="Unset: the server's.")
+    ] = None
+    extra_body: Annotated[
+        dict[str, Any], Meta(description='Further fields of each request, such as {"top_k": 20}.')
+    ] = {}
+    extra_headers: Annotated[
+        dict[str, str], Meta(description="Further HTTP headers. They count as secrets."), SECRET
+    ] = {}
+    stream: Annotated[
+        bool, Meta(description="Stream replies, for a gateway that drops silent calls."), INCIDENTAL
+    ] = False
+    timeout_seconds: Annotated[
+        float,
+        Meta(gt=0, le=1e8, description="How long the endpoint may stay silent in one call."),
+        INCIDENTAL,
+    ] = 600
+
+    # The fields of a request that the conversation fills.
+    reserved: ClassVar[Sequence[str]] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.extra_body:
+            if name in ("model", "tools", "stream", *self.reserved) or name in self.sent():
+                raise FieldError("extra_body", f'has "{name}", which is set elsewhere. Remove it.')
+        for name, value in self.extra_headers.items():
+            if not (name + value).isprintable():
+                raise FieldError("extra_headers", f"has a line break in {name!r}. Remove it.")
+
+    def sent(self) -> dict[str, Any]:
+        """What these params put into each request."""
+        return self.chosen("temperature", "top_p")
+
+    def chosen(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+class HttpModel(Model):
+    params: HttpModelParams
+
+    route: ClassVar[str]
+    """Below the base URL."""
+
+    _transport: Transport | None = None
+
+    def __init__(self, params: HttpModelParams, endpoint: Endpoint) -> None:
+        super().__init__(params, endpoint)
+        check_endpoint(endpoint)
+        self._fields = {"model": endpoint.name, **params.sent(), **self.streaming()}
+        self._fields |= params.extra_body
+
+    def streaming(self) -> dict[str, Any]:
+        """The fields that ask for a stream, if one is wanted."""
+        return {"stream": True} if self.params.stream else {}
+
+    def headers(self, key: str) -> Mapping[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def url(self) -> str:
+        return request_url(self.endpoint, self.route)
+
+    @abstractmethod
+    def write(self, messages: Sequence[Message], tools: Sequence[Tool]) -> dict[str, Any]:
+        """The conversation, as fields of a request."""
+
+    @abstractmethod
+    def read(self, body: bytes, streamed: bool) -> Reply: ...
+
+    def list_price(self, data_dir: Path) -> Tariff | None:
+        return list_price(self.endpoint, data_dir)
+
+    async def start(self) -> None:
+        url = self.url()
+
+        from agentcompass_endpoints.transport import Transport
+
+        headers = {
+            **self.headers((self.endpoint.api_key or "").strip()),
+            **self.params.extra_headers,
+        }
+        self._transport = Transport(url, headers, self.params.timeout_seconds)
+
+    async def stop(self) -> None:
+        if self._transport:
+            await self._transport.close()
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> Reply:
+        assert self._transport, "the model was not started"
+        request = self._fields | self.write(messages, tools)
+        return self.read(*await self._transport.post(msgspec.json.encode(request)))

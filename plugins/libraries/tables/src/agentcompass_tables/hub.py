@@ -1,0 +1,79 @@
+"""Fetch a data set from Hugging Face, once."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+from msgspec import Meta
+
+from agentcompass.api import INCIDENTAL, BenchmarkParams, InputError, log
+
+
+class OfficialSetParams(BenchmarkParams, frozen=True, kw_only=True):
+    """Of a benchmark whose rows are on Hugging Face."""
+
+    path: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        Meta(description="Local rows in JSON Lines, JSON or Parquet. Unset: the official set."),
+        INCIDENTAL,
+    ] = None
+    revision: Annotated[
+        str,
+        Meta(pattern=r"^\w[\w./-]*$", description="The branch or commit of the official set."),
+        INCIDENTAL,
+    ] = "main"
+
+    def files(self, dataset: str, pattern: str, data_dir: Path) -> list[Path]:
+        if self.path:
+            return [Path(self.path).expanduser()]
+        return download(dataset, self.revision, data_dir, pattern)
+
+
+def download(dataset: str, revision: str, data_dir: Path, pattern: str) -> list[Path]:
+    """A copy in the cache is used as it is, so that the tasks do not shift between runs."""
+    cache = data_dir / "huggingface"
+    done = cache / "complete" / dataset.replace("/", "--") / quote(f"{revision} {pattern}", safe="")
+    if done.is_file() and (files := _files(cache, done.read_text().splitlines())):
+        return files
+
+    import huggingface_hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    log.info(f"downloading {dataset} into {cache}", progress=True)
+    try:
+        with disable_progress_bars():
+            folder = huggingface_hub.snapshot_download(
+                dataset,
+                repo_type="dataset",
+                revision=revision,
+                allow_patterns=pattern,
+                cache_dir=cache,
+            )
+        top = Path(str(folder))
+        found = (
+            file for file in top.rglob("*") if fnmatch(file.relative_to(top).as_posix(), pattern)
+        )
+        files = sorted(filter(Path.is_file, found))
+        if not files:
+            raise FileNotFoundError(f"it has no file like {pattern}")
+        done.parent.mkdir(parents=True, exist_ok=True)
+        root = cache.resolve()
+        done.write_text(
+            "\n".join(str((f.parent.resolve() / f.name).relative_to(root)) for f in files)
+        )
+    except Exception as error:  # The client lets those of its HTTP library through.
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(
+            f"cannot download {dataset} from Hugging Face: {reason}",
+            hint='Check the network, HF_ENDPOINT and --data-dir, or give a local copy as "path" '
+            "in --benchmark-params.",
+        ) from None
+    return files
+
+
+def _files(cache: Path, names: list[str]) -> list[Path]:
+    files = [cache / name for name in names]
+    return files if all(file.is_file() for file in files) else []

@@ -1,0 +1,58 @@
+"""Talk to a model plugin, and hold what it sends to an official SDK's types."""
+
+import asyncio
+import json
+from collections.abc import Iterator
+
+import pydantic
+
+from agentcompass.api import Endpoint, Message, Tool
+from agentcompass.testing import Raw, ScriptedModel
+
+BASH = Tool("bash", "Run it.", {"type": "object", "properties": {"command": {"type": "string"}}})
+OPENING = [Message("system", "Be brief."), Message("user", "Hello")]
+
+
+def converse(plugin, answers, tail="", **params):
+    """A call for each answer, after the results of the last. Gives replies and requests."""
+
+    async def main(url):
+        model = plugin(plugin.schema()(**params), Endpoint("m", url, "the-key"))
+        await model.start()
+        messages, replies = list(OPENING), []
+        try:
+            for _ in answers:
+                replies.append(await model.complete(messages, [BASH]))
+                calls = replies[-1].message.tool_calls
+                results = [Message("tool", "ok", tool_call_id=call.id) for call in calls]
+                messages += [replies[-1].message, *(results or [Message("user", "Go on.")])]
+        finally:
+            await model.stop()
+        return replies
+
+    script = iter(answers)
+    with ScriptedModel(lambda request: next(script)) as server:
+        return asyncio.run(main(server.url.removesuffix("/v1") + tail)), server.requests
+
+
+def official(kind, document):
+    """The document, once the SDK's type has taken it."""
+    pydantic.TypeAdapter(kind).validate_python(document)
+    return document
+
+
+def stream(events):
+    lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    return Raw(200, "".join(lines).encode(), {"Content-Type": "text/event-stream"})
+
+
+def assert_fits(kind, body):
+    """Validation drops what the type lacks, so it must give all of the body back."""
+
+    def spent(value):  # The SDKs type their lists as iterables, which are only checked when read.
+        if isinstance(value, dict):
+            return {key: spent(item) for key, item in value.items()}
+        return [spent(item) for item in value] if isinstance(value, list | Iterator) else value
+
+    adapter = pydantic.TypeAdapter(kind)
+    assert spent(adapter.validate_python(body)) == body
