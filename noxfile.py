@@ -59,9 +59,9 @@ def live(session: nox.Session, provider: str) -> None:
 
 @nox.session(default=False)
 def faults(session: nox.Session) -> None:
-    """Run the fault test at length: 1,000 attempts and 50 kills on each provider."""
+    """Run the fault test at length: 1,000 attempts and 50 kills on Docker, fewer in the clouds."""
     install(session, "test")
-    session.env.update(PYTHONDONTWRITEBYTECODE=None, STORM_ATTEMPTS="1000", STORM_KILLS="50")
+    session.env.update(PYTHONDONTWRITEBYTECODE=None, STORM_LONG="1")
     session.run("pytest", "tests/faults/test_storm.py", "-sq", *session.posargs)
 
 

@@ -13,6 +13,7 @@ import hypothesis
 import pytest
 
 from agentcompass.testing import Turn
+from tests import forks
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -138,11 +139,14 @@ def cli():
     """Run the real command. Keywords become flags, and mappings JSON."""
 
     def run(*words, command=COMMAND, **flags):
-        done = subprocess.run(
-            [*command, *arguments(words, flags)], capture_output=True, text=True, timeout=600
-        )
-        assert "Traceback" not in done.stderr or flags.get("log_level") == "debug", done.stderr
-        return Finished(done.returncode, done.stdout, done.stderr)
+        given = arguments(words, flags)
+        if command is COMMAND and "PYTHONPATH" not in os.environ:
+            done = Finished(*forks.run(given, timeout=600))
+        else:
+            new = subprocess.run([*command, *given], capture_output=True, text=True, timeout=600)
+            done = Finished(new.returncode, new.stdout, new.stderr)
+        assert "Traceback" not in done.err or flags.get("log_level") == "debug", done.err
+        return done
 
     return run
 

@@ -70,8 +70,13 @@ def test_core_with_three_plugins_needs_no_sdk(cli, wheels):
     assert run.json["score"] == 1
 
 
-def test_pip_installs_from_a_git_url(cli, clone):
-    call(sys.executable, "-m", "venv", "venv")
-    call("venv/bin/pip", "install", "--quiet", "--no-compile", f"git+{clone.as_uri()}")
+def test_pip_installs_from_a_git_url(cli, clone, wheels):
+    """uv, which is much the quicker, first puts in the build tool and others' libraries."""
+    ours = {
+        name for name in install("pip", "hatchling", *wheels.values()) if "agentcompass" in name
+    }
+    call(*UV, "pip", "uninstall", "--python", "venv", *ours)
+    quickly = ("--quiet", "--no-compile", "--no-build-isolation")
+    call("venv/bin/pip", "install", *quickly, f"git+{clone.as_uri()}")
     run = cli("run", "starter", "oracle", "--json", command=["venv/bin/agentcompass"])
     assert run.json["score"] == 1

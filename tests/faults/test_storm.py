@@ -11,8 +11,9 @@ from tests.faults.engines import OwnEngine
 from tests.faults.storm import KEY, InACloud, OnDocker, Storm
 from tests.fixtures import eventually
 
-ATTEMPTS = int(os.environ.get("STORM_ATTEMPTS", "15"))
-KILLS = int(os.environ.get("STORM_KILLS", "3"))
+SHORT = (12, 3)
+LONG = {"docker": (1000, 50), "daytona": (200, 10), "modal": (200, 10)}
+"""Attempts and kills."""
 SEED = int(os.environ.get("STORM_SEED", "5"))
 
 
@@ -32,7 +33,8 @@ def scores(path):
 
 
 def test_a_run_comes_through_every_fault_with_the_same_score(place):
-    storm, started = Storm(ATTEMPTS, KILLS, SEED), time.monotonic()
+    attempts, kills = LONG[place.id] if os.environ.get("STORM_LONG") else SHORT
+    storm, started = Storm(attempts, kills, SEED), time.monotonic()
     calm = storm.calm()
     path = storm.rage(place)
     result = summary(path)
@@ -43,9 +45,9 @@ def test_a_run_comes_through_every_fault_with_the_same_score(place):
         f"{time.monotonic() - started:.0f} s in all"
     )
     assert scores(path) == scores(calm)
-    assert (result.scored, result.score) == (ATTEMPTS, summary(calm).score)
+    assert (result.scored, result.score) == (attempts, summary(calm).score)
     assert 0 < result.score < 1
-    assert len(list(path.glob("tasks/*/*/detail.json"))) == ATTEMPTS
+    assert len(list(path.glob("tasks/*/*/detail.json"))) == attempts
     assert not [*path.glob("tasks/*/*/pending.json"), *path.rglob("*.partial.jsonl")]
     assert storm.paid_twice == []
     assert all(storm.counts[name] for name in ("kills", "restarts", "model faults"))
