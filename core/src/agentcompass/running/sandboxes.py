@@ -92,7 +92,6 @@ class Sandboxes:
             self.current = env = WatchedEnvironment(opened, sandbox, self._record.note, gauge)
             limits = self._provider.plugin.footprint(sandbox)
         self._opened[lease.name] = opened
-        self._run.brakes.worked("provider")
         self._record.detail.environments.append(
             EnvironmentRecord(
                 role=role,
@@ -112,6 +111,8 @@ class Sandboxes:
             self._record.detail.usage.startup_seconds = round(seconds, 3)
         if limits.gpus and (seen := await visible_gpus(env)) < limits.gpus:
             log.warning(f"the sandbox sees {seen} of its {limits.gpus} GPUs", flag="gpu_invisible")
+        else:
+            self._run.brakes.worked("provider")
         return env
 
     async def _insist_on(self, sandbox: Sandbox, lease: Lease) -> tuple[Environment, float]:

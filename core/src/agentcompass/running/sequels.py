@@ -6,23 +6,21 @@ import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from agentcompass.api import InputError, nearest, some
-from agentcompass.planning.plan import Job, digest
 from agentcompass.planning.planner import PlannedRun, plan_run
 from agentcompass.planning.stored import rebuild_request
-from agentcompass.results import trajectory
 from agentcompass.results.description import describe_run
 from agentcompass.results.differences import differences, narrowed
-from agentcompass.results.reader import Run, open_run, read_submission
+from agentcompass.results.reader import Run, open_run
 from agentcompass.results.records import Origin
-from agentcompass.results.run_folder import RunFolder, exists_already
-from agentcompass.results.usage import SAMPLES, read_series
+from agentcompass.results.run_folder import exists_already
+from agentcompass.running.old_rollouts import copy_rollouts, with_old_rollouts
 from agentcompass.running.targets import Target, continuing, group_of
 
 Say = Callable[[str], object]
@@ -40,7 +38,7 @@ def resumption(run: Run, say: Say, **flags: Any) -> Target:
         raise InputError("--reuse continues a run in place, and --run-id names another. Drop it.")
     is_regrade = bool(run.info.regrade_of)
     planned = _replan(run, run.info.latest.request, say, frozen_agent=is_regrade, **flags)
-    return continuing(run, _with_old_rollouts(planned, run) if is_regrade else planned)
+    return continuing(run, with_old_rollouts(planned, run) if is_regrade else planned)
 
 
 def regrading(run: Run, say: Say, **flags: Any) -> Target:
@@ -57,9 +55,9 @@ def regrading(run: Run, say: Say, **flags: Any) -> Target:
             raise InputError(f'"{name}" cannot change in a regrade, which makes no rollout.')
     if not all(plan.regradable for plan in planned.plans):
         raise InputError('a regrade needs "evaluation_environment_mode" to stay "fresh".')
-    planned = _with_old_rollouts(planned, run)
+    planned = with_old_rollouts(planned, run)
     planned.warnings.extend(run.damaged.values())
-    fill = functools.partial(_copy_rollouts, run, planned.jobs)
+    fill = functools.partial(copy_rollouts, run, planned.jobs)
     return _derived(run, planned, "regrade", [])._replace(fill=fill)
 
 
@@ -145,59 +143,3 @@ def _derived(run: Run, planned: PlannedRun, kind: str, causes: Sequence[str]) ->
     origin = Origin(path=str(run.path.absolute()), causes=list(causes), changes=list(changes))
     lineage = {"recovery_of": run.info.recovery_of, f"{kind}_of": run.info.run_id, "origin": origin}
     return Target(planned, path, lineage=lineage)
-
-
-def _with_old_rollouts(planned: PlannedRun, run: Run) -> PlannedRun:
-    """Only the verifier is planned anew. The rest of each plan stays what the agent really had."""
-
-    def jobs() -> Iterator[Job]:
-        for id, alike in itertools.groupby(planned.jobs, lambda job: job.task.id):
-            records = (run.latest(id, n) for n in range(1, run.k + 1))
-            old = next((record.plan for record in records if record), None)
-            for job in alike:
-                new = job.plan
-                if old and old.fingerprint != new.fingerprint:
-                    seconds = new.deadlines.verification
-                    new = msgspec.structs.replace(
-                        old,
-                        verifier=new.verifier,
-                        deadlines=msgspec.structs.replace(old.deadlines, verification=seconds),
-                        fingerprint=digest(["regraded", new.fingerprint]),
-                    )
-                yield msgspec.structs.replace(job, plan=new)
-
-    return planned._replace(jobs=list(jobs()))
-
-
-def _copy_rollouts(run: Run, jobs: Sequence[Job], folder: RunFolder) -> None:
-    """No verdict of the old verifier is carried over, only those that no verifier gave."""
-    for job in jobs:
-        if not (record := run.latest(job.task.id, job.attempt)):
-            continue
-        if not (record.concluded or record.submission is not None):
-            continue
-        source, copy = (
-            run.folder(job.task.id, job.attempt),
-            folder.attempt(job.task.id, job.attempt),
-        )
-        record.plan, record.retries, record.usage.judge = job.plan, [], None
-        record.environments = [msgspec.structs.replace(e, kept=False) for e in record.environments]
-        with contextlib.suppress(FileNotFoundError):
-            copy.write_bytes(trajectory.FILE, (source / trajectory.FILE).read_bytes())
-        for series in read_series(source):
-            if series.role == "task":
-                copy.append_json(SAMPLES, series)
-        if record.submission is None:
-            copy.conclude(record)
-            continue
-        record = record.ungraded()
-        try:
-            if not record.regradable:
-                raise InputError("a secret in it was masked")
-            record.submission = copy.write_submission(read_submission(source, record))
-        except InputError as obstacle:
-            record.submission, record.rollout_stands = None, True
-            record.fail("verifier_failed", f"the submission cannot be graded: {obstacle.message}")
-            copy.conclude(record)
-        else:
-            copy.checkpoint(record)
