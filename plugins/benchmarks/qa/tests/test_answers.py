@@ -21,6 +21,7 @@ from agentcompass_qa import answers
         ("work\n#### 72", 72),
         ("It is 0,125 or so", "1/8"),
         ("Answer: 2e3", 2000),
+        ("Answer: \uff14\uff12", 42),
         ("Answer: none", None),
     ],
 )

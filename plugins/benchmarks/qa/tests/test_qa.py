@@ -78,6 +78,8 @@ def test_a_hugging_face_set_gives_the_chosen_files(cli, hugging_face):
         ([CITY, {"question": "?"}], {}, 'line 2: has no "answer"'),
         ([CITY | {"id": 1}] * 2, {}, '"id" is "1", as in'),
         ([CITY], {"grader": "number"}, "which is not one number"),
+        ([CITY | {"answer": "#DIV/0!"}], {"grader": "number"}, "which is not one number"),
+        ([CITY | {"answer": n} for n in ("2,5", "1.234")], {"grader": "number"}, "two things"),
         ([CITY], {"template": r"{question} \boxed{answer}"}, "would give the answer away"),
         ([CITY], {"template": "{questoin}"}, 'Did you mean "question"'),
         ([PICK | {"answer": 1}], {"grader": "choice"}, "several ways: from_0, from_1"),

@@ -23,6 +23,7 @@ _NUMBER = re.compile(
     r"(?:/(?P<under>[1-9]\d{0,39}))?",
     re.ASCII | re.IGNORECASE,
 )
+_PLAIN_DIGITS = {0xFF10 + n: str(n) for n in range(10)} | {ord("\N{MINUS SIGN}"): "-"}
 _FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
 _LETTER = re.compile(r"(?:option |choice )?\(?([a-z])(?:\)?\Z|[).:] .*)", re.DOTALL)
 
@@ -49,7 +50,7 @@ def plain(text: str) -> str:
 
 def numbers(text: str) -> list[Fraction]:
     """A comma before three digits groups them, and any other is a decimal comma."""
-    text = _FRACTION.sub(r"\1/\2", text.replace("\N{MINUS SIGN}", "-").replace("{,}", ","))
+    text = _FRACTION.sub(r"\1/\2", text.translate(_PLAIN_DIGITS).replace("{,}", ","))
     text = re.sub(r"(?<=\d)(?:\\[,!]|[\u00a0\u2009\u202f'])(?=\d{3}(?!\d))", "", text)
     found = []
     for match in _NUMBER.finditer(text.replace("\\$", "$")):

@@ -16,6 +16,9 @@ from agentcompass_qa.schema import Quiz
 from agentcompass_tables import Row, read_list, read_table
 
 _FIELD = re.compile(r"\{\{|\}\}|\{([^\W\d][\w -]*)\}")
+_STARTS_AS_A_NUMBER = re.compile(r"[\s$€£+.\N{MINUS SIGN}-]*(\d|\\[dt]?frac)")
+_DECIMAL_COMMA = re.compile(r"\d,(\d{1,2}|\d{4,})(?!\d)")
+_THREE_DIGITS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?!\d)")
 _ENDING = '\n\nEnd your reply with a line of the form "Answer: {}".'
 _TEMPLATES = {
     "exact": "{question}" + _ENDING.format("<your answer>"),
@@ -42,6 +45,8 @@ def read_questions(paths: Sequence[Path], quiz: Quiz) -> Iterator[Task[Expected]
     has_ids = any(columns.id in row.values for row in rows) or columns.id != "id"
     parsed = [_parsed(row, quiz) for row in rows]
     key = _choice_key(paths[0], parsed, quiz) if quiz.grader == "choice" else None
+    if quiz.grader == "number":
+        _refuse_unclear_numbers(rows, parsed)
     places: dict[str, str] = {}
     for number, (row, expected) in enumerate(zip(rows, parsed, strict=True), 1):
         id = _text(row, columns.id, "id").strip() if has_ids else str(number)
@@ -109,13 +114,25 @@ def _parsed(row: Row, quiz: Quiz) -> Expected:
         if not all(given):
             raise InputError(f'{row.origin}: "answer_pattern" finds nothing in "{name}".')
     for one in given if quiz.grader == "number" else ():
-        if len(answers.numbers(one)) != 1:
+        if len(answers.numbers(one)) != 1 or not _STARTS_AS_A_NUMBER.match(one):
             raise InputError(
                 f'{row.origin}: "{name}" is "{one[:60]}", which is not one number.',
                 hint='Mend it, pick the number with "answer_pattern", or choose another "grader".',
             )
     choices = _choices(row, quiz) if quiz.grader == "choice" else ()
     return Expected(question, tuple(one.replace("\r\n", "\n").strip() for one in given), choices)
+
+
+def _refuse_unclear_numbers(rows: Sequence[Row], parsed: Sequence[Expected]) -> None:
+    """Where a table writes 2,5, its 1.234 and its 1,234 may mean the opposite of the usual."""
+    given = [(row, answer) for row, one in zip(rows, parsed, strict=True) for answer in one.answers]
+    if comma := next((answer for _, answer in given if _DECIMAL_COMMA.search(answer)), None):
+        for row, answer in given:
+            if _THREE_DIGITS.search(answer):
+                raise InputError(
+                    f'{row.origin}: the answer "{answer}" can mean two things beside "{comma}".',
+                    hint="Write all the numbers with a decimal point.",
+                )
 
 
 def _choices(row: Row, quiz: Quiz) -> tuple[str, ...]:
