@@ -57,6 +57,7 @@ def test_a_killed_run_keeps_its_scores_and_loses_no_paid_call(cli):
             assert "still going" in cli("recover", "r").err
         assert "Resume: agentcompass run --reuse results/r\n" in cli("summary", "r").out
         assert cli("summary", "r", "--json").json["model_calls"] == 3
+        assert "was killed" in Path("results/r/alignment.md").read_text()
         finished = contents("results/r/tasks/t")
         run = cli(*words, "--reuse", **flags)
     assert (run.status, run.json["run_id"], run.json["score"]) == (0, "r", 1)

@@ -13,6 +13,7 @@ from agentcompass.results.records import RunInfo
 from agentcompass.results.summary import Summary
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_NOT_ENDED = "This run is still going, or was killed. Its score is added here when it ends."
 _SOURCES = {
     "user": "the user's settings",
     "recipe": "a recipe",
@@ -28,17 +29,18 @@ def summary_markdown(summary: Summary) -> str:
     return "\n\n".join(blocks)
 
 
-def alignment_markdown(info: RunInfo, summary: Summary) -> str:
+def alignment_markdown(info: RunInfo, summary: Summary, *, ended: bool) -> str:
+    """Until the run has `ended`, any score in it would go stale."""
     rows = list(_departures(info, summary))
     found = _table([("Condition", "The benchmark's", "This run's", "Source", "Tasks"), *rows])
     machine = ", ".join(f"{name} {value}" for name, value in info.machine.items() if value)
     blocks = [
         f"# Alignment report: {_title(summary)}",
-        *_overview(summary),
+        *(_overview(summary) if ended else [_NOT_ENDED, _overview(summary)[-1]]),
         "## Departures from the benchmark's own conditions",
         found if rows else "None: every task ran under the conditions that the benchmark states.",
         "## What else bears on the score",
-        _bullets(_events(info, summary)) or "Nothing was recorded.",
+        _bullets(_events(info, summary) if ended else summary.warnings) or "Nothing was recorded.",
         "## Provenance",
         _bullets(
             [

@@ -232,8 +232,10 @@ def _unexplained(summary: Summary) -> list[Failure]:
 def _failures(summary: Summary) -> str:
     failures = _unexplained(summary)
     lines = [
-        one_line(f"  {failure.task_id}: {failure.cause}: {failure.error}", 700)
-        for failure in failures[:MAX_LISTED]
+        one_line(
+            f"{one.task_id}{f' #{one.attempt}' * (summary.k > 1)}: {one.cause}: {one.error}", 700
+        )
+        for one in failures[:MAX_LISTED]
     ]
     if more := failures[MAX_LISTED:]:
         lines.append(f"and {len(more)} more, in summary.json")

@@ -20,7 +20,7 @@ _USAGE = (
 
 def categories_csv(summary: Summary) -> str:
     """A row for each category, then one for the whole run. Each names its conditions."""
-    about = ("run_id", "benchmark", "harness", "model", "provider", "recovery_of")
+    about = ("run_id", "benchmark", "harness", "model", "provider", "regrade_of", "recovery_of")
     groups: list[tuple[str, Category | Summary]] = [*summary.categories.items(), ("(all)", summary)]
     rows = (
         [
@@ -42,17 +42,26 @@ def attempts_csv(run: Run) -> str:
                 if not (record := run.attempt(task_id, number)):
                     yield [task_id, number, run.info.task_categories.get(task_id), "unfinished"]
                     continue
-                tokens = record.usage.tokens
+                tokens, verifier = record.usage.tokens, record.usage.verifier
                 yield [
                     *(getattr(record, name) for name in _RECORD),
                     *(getattr(record.usage, name) for name in _USAGE.split()),
+                    *(verifier and getattr(verifier, name) for name in _USAGE.split()[:2]),
                     *((tokens.input, tokens.output) if tokens else (None, None)),
                     len(record.retries),
                     " ".join(record.flags),
                     record.error,
                 ]
 
-    more = ("input_tokens", "output_tokens", "retries", "flags", "error")
+    more = (
+        "verifier_peak_memory_bytes",
+        "verifier_cpu_seconds",
+        "input_tokens",
+        "output_tokens",
+        "retries",
+        "flags",
+        "error",
+    )
     return _csv([*_RECORD, *_USAGE.split(), *more], rows())
 
 

@@ -310,4 +310,5 @@ class _Planner:
         resolved = {*sandbox.resources, *fields_of(EnvironmentParams)}
         options = {name: value for name, value in self._options.items() if name not in resolved}
         provider = [sandbox.provider, options, conditions(sandbox), conditions(verifier)]
-        return digest([self._shared, task, provider, deadlines])
+        opens = sandbox.opens or (verifier and verifier.opens)
+        return digest([self._shared, task, provider if opens else None, deadlines])

@@ -62,7 +62,8 @@ def _facts(info: RunInfo) -> Iterator[tuple[str, str]]:
     request, conditions = info.request, info.conditions
     roles = {"benchmark": "benchmark", "harness": "harness", "model": "model"}
     for name, key in (roles | {"model.protocol": "protocol", "provider": "environment"}).items():
-        yield name, request[key]["id"] if request[key] else "none"
+        is_used = request[key] and (name != "provider" or info.resource_shapes)
+        yield name, request[key]["id"] if is_used else "none"
     for role, params in conditions.params.items():
         yield from _leaves(role, provider_options(info) if role == "provider" else params)
     yield "recipes", ", ".join(conditions.recipes) or "none"

@@ -70,6 +70,8 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
     causes: list[str] = []
     """Those by which a recovery run's tasks were chosen."""
     changes: list[str] = []
+    rollout_params: dict[str, Any] | None = None
+    """In a regrade: the provider's params that the agent had."""
 
 
 class Stop(msgspec.Struct, frozen=True):

@@ -124,9 +124,8 @@ class ActiveRun:
         with run.storing():
             for warning in self._warnings:
                 log.warning(warning)
-            if not self._target.stored:  # So that even a run that is killed has one.
-                stored = Run(self._folder.path)
-                self._write_alignment(stored, summarize(stored))
+            stored = Run(self._folder.path)  # So that even a run that is killed has a true one.
+            self._write_alignment(stored, summarize(stored), ended=False)
             todo = await self._to_do()
             log.info("the run started", attempts=len(todo), concurrency=self._concurrency)
             kept = len(self._planned.jobs) - len(todo)
@@ -173,8 +172,8 @@ class ActiveRun:
             for _ in range(min(self._concurrency, len(todo))):
                 group.create_task(work())
 
-    def _write_alignment(self, stored: Run, summary: Summary) -> None:
-        report = alignment_markdown(stored.info, summary)
+    def _write_alignment(self, stored: Run, summary: Summary, *, ended: bool) -> None:
+        report = alignment_markdown(stored.info, summary, ended=ended)
         self._folder.write_bytes("alignment.md", report.encode(errors="replace"))
 
     def _store_summary(self, stored: Run) -> None:
@@ -184,7 +183,7 @@ class ActiveRun:
             folder.write_json(STOP, self.brakes.stop)
             summary = msgspec.structs.replace(summary, stopped=self.brakes.stop)
         folder.write_json("summary.json", summary)
-        self._write_alignment(stored, summary)
+        self._write_alignment(stored, summary, ended=True)
         try:
             agent = summary.model or summary.harness
             exports = self._planned.parts.benchmark.export(agent, stored.submissions())

@@ -81,8 +81,16 @@ def recovery(
             )
     wanted = {*tasks, *(id for cause in causes for id in marks[cause])}
     chosen = [id for id in run.info.task_ids if id in wanted]
-    planned = _replan(run, _request_for(run, chosen), say, **flags)
+    request = _request_for(run, chosen)
+    request["environment"]["params"] = _rollout_params(run)
+    planned = _replan(run, request, say, **flags)
     return _derived(run, planned, "recovery", causes)
+
+
+def _rollout_params(run: Run) -> dict[str, Any]:
+    """A regrade's own were only for its verifier."""
+    earlier = run.info.origin.rollout_params if run.info.origin else None
+    return earlier or dict(run.info.latest.request["environment"]["params"])
 
 
 def _refuse_a_live(run: Run) -> None:
@@ -140,6 +148,11 @@ def _derived(run: Run, planned: PlannedRun, kind: str, causes: Sequence[str]) ->
     path = next(group / id for id in ids if not os.path.lexists(group / id))
     shared = set(info.task_ids) & set(run.info.task_ids)
     changes = map(str, differences([narrowed(run, shared) if shared else run.info, info]))
-    origin = Origin(path=str(run.path.absolute()), causes=list(causes), changes=list(changes))
+    origin = Origin(
+        path=str(run.path.absolute()),
+        causes=list(causes),
+        changes=list(changes),
+        rollout_params=_rollout_params(run) if kind == "regrade" else None,
+    )
     lineage = {"recovery_of": run.info.recovery_of, f"{kind}_of": run.info.run_id, "origin": origin}
     return Target(planned, path, lineage=lineage)

@@ -21,6 +21,8 @@ REPLIES = {
     f"{RIGHT}print('x' * 10**6)\nif __name__ == '__main__':\n    input()": (1, []),
     "    return math.sqrt(n)": (1, []),
     "return math.sqrt(n)": (1, []),
+    f"Here is the solution:\n\n{RIGHT}": (1, []),
+    "```\ndef half(n):\n    return n ** 0.5\n```\n```\nroot = half\n```": (1, []),
     "return n": (0, []),
     "I cannot do that.": (0, []),
     "": (0, ["no_answer"]),
@@ -67,7 +69,7 @@ def test_replies_of_every_form_are_run_in_the_chosen_sandbox(params, image):
     run = load_run(result)
     graded = zip(run.submissions(), run.attempts(), strict=True)
     assert {one.submission.answer: (r.score, r.flags) for one, r in graded} == REPLIES
-    assert (result.score, result.mean_score) == (1, 5 / len(REPLIES))
+    assert (result.score, result.mean_score) == (1, 7 / len(REPLIES))
     assert {env.role for record in run.attempts() for env in record.environments} == {"verifier"}
 
 

@@ -1,5 +1,6 @@
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +55,19 @@ def test_a_quota_counts_the_verifiers_overlap_and_the_providers_rounding(cli, ru
     assert (advice["task_concurrency"], advice["bound_by"]) == (20, "memory")
     assert "--provider-limit daytona=20" in advice["flags"]
     assert "no quota bounds" in " ".join(cli(*words).json["warnings"])
+
+
+def test_a_run_without_sandboxes_has_no_limits_and_no_provider_to_differ_in(cli, engine):
+    Path("q.csv").write_text("question,answer\nWhy?,So\n")
+    words = ("run", "qa", "oracle", "--json", "--benchmark-params", '{"path": "q.csv"}')
+    runs = [cli(*words, env=env).path for env in ("host_process", "docker")]
+    shown = cli("capacity", runs[0], quota="cpus=100").out
+    assert ("opens no sandbox" in shown, "Limits" in shown, "Warning" in shown) == (
+        True,
+        False,
+        False,
+    )
+    assert cli("compare", *runs).status == 0
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from agentcompass.testing import Raw, ScriptedModel, Turn
 from tests.faults.engines import OwnEngine
-from tests.fixtures import SUBMIT
+from tests.fixtures import FRESH, SUBMIT
 
 SPIN = "while :; do :; done"
 
@@ -49,6 +49,32 @@ def test_memory(run_tasks, image, diagnose, follow):
     assert finding["limit"] == "memory=64m (task)"
     assert "killed a process in verification (peak 6" in finding["evidence"][0]["text"]
     assert [follow(finding).json[key] for key in ("tasks", "score")] == [1, 1]
+
+
+def test_a_fresh_verifiers_memory_is_tried_by_a_regrade(run_tasks, image, diagnose, follow):
+    row = {
+        "image": image("test-debian"),
+        "memory": "1g",
+        "verifier_memory": "64m",
+        "artifacts": "a",
+    }
+    row["verify"] = "python3 -c 'bytearray(b\"x\") * 80_000_000'"
+    finding = diagnose(run_tasks("noop", row, env="docker", env_params=FRESH))
+    assert finding["limit"] == "memory=64m (task), of the verifier"
+    regraded = follow(finding)
+    assert (regraded.json["score"], regraded.detail("t")["plan"]["resources"]["memory"]) == (
+        1,
+        "1g",
+    )
+    recovered = follow({"command": f"agentcompass recover {regraded.path} --task t"})
+    assert recovered.detail("t")["plan"]["resources"]["memory"] == "1g"
+
+
+def test_a_run_that_ended_unfinished_gets_no_all_clear(cli, run_tasks):
+    run = run_tasks("noop", {}, {"id": "u"})
+    run.file("u", "detail.json").unlink()
+    found = cli("diagnose", run.path)
+    assert (found.status, "Resume: agentcompass run --reuse" in found.out) == (1, True)
 
 
 def test_an_overloaded_host(run_tasks, diagnose, follow):

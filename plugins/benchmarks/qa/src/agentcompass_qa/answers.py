@@ -12,20 +12,44 @@ LETTERS = string.ascii_uppercase
 TAIL = 20_000
 """Only so many characters of a reply's end are searched."""
 
-_MARKED = re.compile(
-    r"(?:\banswer[*_ ]{0,4}(?:is\b[*_ ]{0,4}:?|:)|^####(?= *[-$\d]))[*_]{0,3}\s{0,9}(\S.*)"
-    r"|\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,500})\}",
-    re.IGNORECASE | re.MULTILINE,
+_REST = r"[*_]{0,3}\s{0,9}(\S.*)"
+_MARKS = (
+    re.compile(
+        rf"(?:\banswer[*_ ]{{0,4}}(?:is[*_ ]{{0,4}})?:|\bfinal answer is\b|^####(?= *[-$\d]))"
+        + _REST
+        + r"|\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,500})\}",
+        re.IGNORECASE | re.MULTILINE,
+    ),
+    re.compile(rf"\banswer is\b{_REST}", re.IGNORECASE),
+)
+_LATEX_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
+_QUOTES = dict.fromkeys([0x2018, 0x2019], "'") | dict.fromkeys([0x201C, 0x201D], '"')
+_WRAPPED = re.compile(r"([*_\"'`$]{1,3})(.+?)\.?\1")
+
+_PLAIN_DIGITS = {0xFF10 + n: str(n) for n in range(10)} | {0x2212: "-", 0xD7: "x"}
+_SPELLINGS = (
+    (re.compile(r"(?<=\d)\{,\}"), ","),
+    (re.compile(r"(?<=\d)(?:,?\\[,!]|[\u00a0\u2009\u202f'])(?=\d{3}(?!\d))"), ""),
+    (re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}"), r" \1/\2"),
+    (re.compile(r"(?<=\d) ?(?:x|\*|\\times|\\cdot) ?10\^[{(]?([-+]?\d{1,2})\b[})]?"), r"e\1"),
+    (re.compile(r"\\\$"), "$"),
+    (re.compile(r"(?<=-) (?=\d+/)"), ""),
 )
 _NUMBER = re.compile(
-    r"(?P<sign>(?<![\w)])-)?[$€£]?(?:(?P<grouped>[1-9]\d{0,2}(?:,\d{3}){1,12}(?!\d)(?:\.\d{1,40})?)"
+    r"(?P<sign>(?<![\w)])-)?[$€£]?(?:(?P<whole>\d{1,40}) {1,2}(?=\d{1,9}/\d))?"
+    r"(?:(?P<grouped>[1-9]\d{0,2}(?:,\d{3}){1,12}(?!\d)(?:\.\d{1,40})?)"
     r"|(?P<plain>\d{1,40}(?:[.,]\d{1,40})?|\.\d{1,40})(?P<power>e[-+]?\d{1,2}\b)?)"
     r"(?:/(?P<under>[1-9]\d{0,39}))?",
     re.ASCII | re.IGNORECASE,
 )
-_PLAIN_DIGITS = {0xFF10 + n: str(n) for n in range(10)} | {ord("\N{MINUS SIGN}"): "-"}
-_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
-_LETTER = re.compile(r"(?:option |choice )?\(?([a-z])(?:\)?\Z|[).:] .*)", re.DOTALL)
+# What leads up to a result: symbols and one-letter names, with no bracket left open.
+_WORKING = re.compile(
+    r"(?>\\\w{1,9}|[^\W\d]\b|\([^()=]{0,99}\)|[\d\s.,*/+^$%{}\u00d7\u00f7-]){1,99}="
+)
+_NOT_ONE_NUMBER = re.compile(r"\^(?!\{?\\circ)| ?(\\sqrt|\\pi|π|√)| or \$?-?\d")
+_LETTER = re.compile(r"(?i:option |choice )?\(?([A-Za-z])(?![\w'])\)?(.*)", re.DOTALL)
+_LAST_LETTER = re.compile(r"(.+?) \(([A-Z])\)\.?")
+_ANOTHER_LETTER = re.compile(r"\W{0,3}(?:or|and|[,/&]) ?\(?[A-Z](?![\w'])")
 
 
 def visible(reply: str) -> str:
@@ -34,47 +58,71 @@ def visible(reply: str) -> str:
 
 
 def marked(reply: str) -> str | None:
-    """What follows the last "Answer:", or stands in the last box."""
+    """What follows the last "Answer:" or stands in the last box, or else follows "answer is"."""
     answer = None
-    while found := [match[1] or match[2] for match in _MARKED.finditer(answer or reply)]:
-        answer = found[-1]  # Its line may hold a box, or a later answer.
+    for mark in _MARKS:
+        while found := [match[match.lastindex or 0] for match in mark.finditer(answer or reply)]:
+            answer = found[-1]  # Its line may hold a box, or a later answer.
+        if answer:
+            break
     return answer
 
 
 def plain(text: str) -> str:
     """Without what does not change an answer: case, spacing, emphasis, quotes and a full stop."""
-    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    bare = re.sub(r"^(\*\*|[\"'`“”‘’])(.+?)\.?(\*\*|[\"'`“”‘’])$", r"\2", words.removesuffix("."))  # noqa: RUF001
-    return bare.removesuffix("**").removesuffix(".").strip() or words
+    text = unicodedata.normalize("NFKC", _LATEX_TEXT.sub(r"\1", text)).translate(_QUOTES)
+    words = " ".join(text.casefold().split())
+    wrapped = _WRAPPED.fullmatch(bare := words.removesuffix("."))
+    return (wrapped[2] if wrapped else bare).removesuffix("**").removesuffix(".").strip() or words
 
 
 def numbers(text: str) -> list[Fraction]:
     """A comma before three digits groups them, and any other is a decimal comma."""
-    text = _FRACTION.sub(r"\1/\2", text.translate(_PLAIN_DIGITS).replace("{,}", ","))
-    text = re.sub(r"(?<=\d)(?:\\[,!]|[\u00a0\u2009\u202f'])(?=\d{3}(?!\d))", "", text)
-    found = []
-    for match in _NUMBER.finditer(text.replace("\\$", "$")):
-        digits = (match["grouped"] or "").replace(",", "") or match["plain"].replace(",", ".")
-        value = Fraction(digits + (match["power"] or "")) / int(match["under"] or 1)
-        found.append(-value if match["sign"] else value)
-    return found
+    return [_value(match) for match in _NUMBER.finditer(_respelt(text))]
 
 
 def number(reply: str) -> Fraction | None:
-    """The marked answer's first number, after any "=". Without one, the reply's last."""
-    answer = marked(reply)
-    found = numbers(answer.rpartition("=")[2])[:1] if answer else []
-    return next(iter(found or numbers(reply)[-1:]), None)
+    """The marked answer's first number, after any working. Without one, the reply's last."""
+    answer = _respelt(marked(reply) or "")
+    while working := _WORKING.match(answer):
+        answer = answer[working.end() :]
+    if first := _NUMBER.search(answer):
+        return None if _NOT_ONE_NUMBER.match(answer, first.end()) else _value(first)
+    return next(reversed(numbers(reply)), None)
+
+
+def _respelt(text: str) -> str:
+    text = text.translate(_PLAIN_DIGITS)
+    for spelling, usual in _SPELLINGS:
+        text = spelling.sub(usual, text)
+    return text
+
+
+def _value(match: re.Match[str]) -> Fraction:
+    digits = (match["grouped"] or "").replace(",", "") or match["plain"].replace(",", ".")
+    value = Fraction(digits + (match["power"] or "")) / int(match["under"] or 1)
+    return (-1 if match["sign"] else 1) * (value + int(match["whole"] or 0))
 
 
 def choice(reply: str, choices: Sequence[str]) -> int | None:
-    """By its letter or its text. A reply that names several names none."""
-    answer = plain(re.sub(r"\\text\{([^{}]*)\}|[*$]", r"\1", marked(reply) or reply))
-    match = _LETTER.fullmatch(answer)
-    if match and (index := LETTERS.index(match[1].upper())) < len(choices):
-        return index
-    texts = [index for index, text in enumerate(choices) if plain(text) == answer]
-    return texts[0] if len(texts) == 1 else None
+    """By its letter, its text or both. A reply that names several names none."""
+    mark, texts = marked(reply), [plain(text) for text in choices]
+    answer = _LATEX_TEXT.sub(r"\1", mark or reply).replace("*", "").strip("$ ")
+    if len(plain(answer)) > 1 and texts.count(plain(mark or reply)) == 1:
+        return texts.index(plain(mark or reply))
+    if match := _LAST_LETTER.fullmatch(answer):
+        rest, letter = match.groups()
+    elif match := _LETTER.fullmatch(answer):
+        letter, rest = match.groups()
+        # "A" also begins sentences, so only a marked capital may be followed by words alone.
+        if re.match(r" \w", rest) and not (mark and letter.isupper()):
+            return None
+    else:
+        return texts.index(plain(answer)) if texts.count(plain(answer)) == 1 else None
+    index, named = LETTERS.index(letter.upper()), plain(rest.strip(" ().,:-\u2013\u2014"))
+    if index >= len(choices) or _ANOTHER_LETTER.match(rest):
+        return None
+    return None if named in texts and named != texts[index] else index
 
 
 def searched(pattern: str, text: str) -> str | None:

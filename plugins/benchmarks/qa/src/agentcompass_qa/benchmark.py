@@ -37,7 +37,8 @@ class QuestionBenchmark(Benchmark):
     async def grade(self, task: Task[Expected], submission: Submission, env: Environment) -> Grade:
         reply = answers.visible(submission.answer)
         verdict = await self._verdict(task.data, reply) if reply else None
-        log.info("graded the answer", expected=task.data.answers, correct=verdict)
+        found = answers.marked(reply)
+        log.info("graded the answer", marked=found, expected=task.data.answers, correct=verdict)
         return Grade(float(bool(verdict)), flags=("no_answer",) * (verdict is None))
 
     async def _verdict(self, expected: Expected, reply: str) -> bool | None:

@@ -115,6 +115,8 @@ def advise(run: Run, quota: Mapping[str, Any], headroom: float, tasks: int | Non
         for role in ("task", "verifier")[: 1 + is_fresh]
     }
     room = Size(quota.get("cpus"), quota.get("memory"), quota.get("disk"))
+    if not (opens := bool(run.info.resource_shapes)):
+        host, quota, peaks = None, {}, {}
     if host and not quota:
         room = Size(host.cpus, int((host.memory or 0) * sizing.HOST_SHARE))
     limits = sizing.limits_for(list(peaks.values()), headroom, room.cpus)
@@ -159,7 +161,7 @@ def advise(run: Run, quota: Mapping[str, Any], headroom: float, tasks: int | Non
         flags=" ".join(flags),
         warnings=[
             *[_STARVED] * bool(starved),
-            *_warnings(records, peaks, most, bool(fits), bool(params)),
+            *(_warnings(records, peaks, most, bool(fits), bool(params)) if opens else ()),
         ],
     )
 
@@ -229,6 +231,7 @@ def _text(advice: Advice) -> str:
         rows.append((role, *cells))
     limits, cost = advice.limits, advice.expected_cost_usd
     overlap = {
+        (0, 1): "it opens no sandbox, so only the model's endpoint bounds that",
         (1, 1): "one sandbox an attempt",
         (2, 1): "one sandbox an attempt, as the task's closes before the verifier's opens",
         (2, 2): "two sandboxes an attempt, as the verifier's can overlap the task's",
@@ -244,6 +247,7 @@ def _text(advice: Advice) -> str:
         ("Model cost", "unknown" if cost is None else f"about ${cost:,.2f}"),
     ]
     warnings = "\n".join(f"Warning: {text}" for text in advice.warnings)
-    heading = f"From {advice.attempts_measured} attempts of {advice.run_id}:"
-    blocks = [heading, columns(rows), columns(lines), warnings, f"Flags: {advice.flags}"]
+    heading = f"From {advice.run_id}, attempts measured: {advice.attempts_measured}"
+    tables = [columns(rows), columns(lines)] if advice.peaks else [columns(lines[1:])]
+    blocks = [heading, *tables, warnings, f"Flags: {advice.flags}"]
     return "\n\n".join(filter(None, blocks))

@@ -17,8 +17,10 @@ from agentcompass.commands import (
     json_option,
     open_run,
     results_dir_option,
+    resume_command,
     show,
     show_json,
+    summarize,
 )
 from agentcompass_insight.remedies import Remedies
 from agentcompass_insight.symptoms import Symptom, symptoms_of
@@ -77,24 +79,18 @@ def diagnose(ctx: click.Context, /, run: str, as_json: bool, **place: Any) -> No
     stored = open_run(run, **place)
     records = list(stored.attempts())
     findings, count = findings_of(stored, records), len(records)
-    total, damaged = len(stored.info.task_ids) * stored.k, list(stored.damaged.values())
+    notes, is_live = list(stored.damaged.values()), stored.live
+    if (unfinished := len(stored.info.task_ids) * stored.k - count) and not is_live:
+        command = resume_command(stored, summarize(stored))
+        notes.append(f"the run has ended with {unfinished} attempts unfinished. Resume: {command}")
     if as_json:
-        show_json(
-            {
-                "run_id": stored.info.run_id,
-                "attempts": count,
-                "findings": findings,
-                "warnings": damaged,
-            }
-        )
+        about = {"run_id": stored.info.run_id, "attempts": count, "live": is_live}
+        show_json(about | {"findings": findings, "warnings": notes})
     else:
-        looked = (
-            f"{count} attempts" if count == total else f"the {count} finished attempts of {total}"
-        )
-        blocks = [_block(finding, stored.k) for finding in findings]
-        blocks += [f"Warning: {text}" for text in damaged]
-        show("\n\n".join(blocks or [f"Nothing was found in {looked}."]))
-    ctx.exit(1 if findings or damaged else 0)
+        nothing = f"Nothing was found in {count} attempt{'s' * (count != 1)}{' so far' * is_live}."
+        blocks = [_block(finding, stored.k) for finding in findings] or [nothing]
+        show("\n\n".join([*blocks, *(f"Warning: {text}" for text in notes)]))
+    ctx.exit(1 if findings or notes else 0)
 
 
 def _block(finding: Finding, k: int) -> str:

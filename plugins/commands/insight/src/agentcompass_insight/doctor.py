@@ -135,7 +135,9 @@ async def _model(trial: Trial) -> Check:
         return Check("model", "failed", str(error) or f"no reply came within {_MODEL_SECONDS} s")
     facts = [
         f"{model.endpoint.name} answered in {time.monotonic() - started:.1f} s",
-        "called the tool" if reply.message.tool_calls else "called no tool, which agents need",
-        "counted its tokens" if reply.tokens else "counted no tokens, which budgets need",
+        "it called the tool"
+        if reply.message.tool_calls
+        else "it chose to call no tool, so that is untried",
+        "it counted its tokens" if reply.tokens else "it counted no tokens, which budgets need",
     ]
-    return Check("model", "ok", ", ".join(facts))
+    return Check("model", "ok", "; ".join(facts))

@@ -62,12 +62,9 @@ class Remedies:
         if not (limit := self._largest("memory")):
             advice = "The sandbox has no limit, so it was the machine that ran out. Set one."
             return Remedy("Out of memory", advice, self._capacity(), "none")
-        advice = (
-            "Under the benchmark's own limit this is part of the result. A recovery run with twice "
-            "as much shows whether memory is what the tasks lack."
-        )
-        more = self._env(Resources(memory=Amount.exactly(2 * limit)))
-        return Remedy("Out of memory", advice, self._recover(more), self._limit("memory"))
+        advice = "The limit is part of the result. Twice as much shows whether memory is the cause."
+        more = Resources(memory=Amount.exactly(self._no_less("memory", 2 * limit)))
+        return Remedy("Out of memory", advice, self._again(self._env(more)), self._limit("memory"))
 
     def overloaded_host(self) -> Remedy:
         concurrency = self._run.info.request["execution"]["task_concurrency"]
@@ -97,7 +94,8 @@ class Remedies:
     def timeout_throttled(self) -> Remedy:
         most = (self._run.info.host or Size()).cpus or math.inf
         cpus = min(max(2 * (self._largest("cpus") or 0), 1), most)
-        command = self._recover(self._env(Resources(cpus=Amount.exactly(cpus))))
+        more = Resources(cpus=Amount.exactly(self._no_less("cpus", cpus)))
+        command = self._again(self._env(more))
         advice = "The work wanted more CPU than its limit gave it."
         return Remedy("Timeouts under CPU throttling", advice, command, self._limit("cpus"))
 
@@ -112,7 +110,7 @@ class Remedies:
             return Remedy(title, advice, command, self._limit("disk"))
         params = env_params_for(self._provider, Resources(disk=Amount.exactly(2 * limit)))
         more = params_flag("env", params or {"storage_opt": {"size": format_size(2 * int(limit))}})
-        advice = "Under the benchmark's own limit this is part of the result."
+        advice = "The limit is part of the result. Twice as much shows whether it is the cause."
         return Remedy(title, advice, self._recover(more), self._limit("disk"))
 
     def gpu_invisible(self) -> Remedy:
@@ -128,8 +126,12 @@ class Remedies:
         name = next((n for n in params if n.startswith("max_") and params[n]), "max_tokens")
         limit = f"{name}={params[name]} (user)" if params.get(name) else "the server's"
         more = params_flag("model", {name: 2 * (params.get(name) or 8192)})
-        advice = "A reply that is cut off loses its tool call."
+        advice = "A reply that is cut off loses its answer or its tool call."
         return Remedy("Truncated replies", advice, self._recover(more), limit)
+
+    def no_answer(self) -> Remedy:
+        advice = "If the answers are there in another form, mend the grader and regrade."
+        return Remedy("Replies without an answer", advice, f"agentcompass view {self._folder}")
 
     def malformed_tool_calls(self) -> Remedy:
         advice = (
@@ -143,6 +145,24 @@ class Remedies:
             if symptom.phase == "verification" and symptom.record.plan.verifier
             else "task"
         )
+
+    def _is_the_verifiers(self) -> bool:
+        return all(self._role(one) == "verifier" for one in self._symptoms)
+
+    def _again(self, flags: str) -> str:
+        """A fresh verifier's limit is tried without a new rollout."""
+        is_regrade = self._is_the_verifiers()
+        return (
+            f"agentcompass regrade {self._folder} {flags}" if is_regrade else self._recover(flags)
+        )
+
+    def _no_less(self, name: str, wanted: float) -> float:
+        """The flag applies to every sandbox that opens again, and must lower none."""
+        if self._is_the_verifiers():
+            opened = [e for one in self._records for e in one.environments if e.role == "verifier"]
+        else:
+            opened = [env for one in self._symptoms for env in one.record.environments]
+        return max([wanted, *(getattr(env.limits, name) or 0 for env in opened)])
 
     def _largest(self, name: str) -> float | None:
         limits = (
@@ -164,7 +184,8 @@ class Remedies:
             for field in _FIELDS[name]
             if field in sandbox.resources
         )
-        return some(found) or "none is set, so the provider's default"
+        whose = ", of the verifier" * self._is_the_verifiers()
+        return some(found) + whose if found else "none is set, so the provider's default"
 
     def _deadline(self) -> str:
         execution = self._run.info.request["execution"]

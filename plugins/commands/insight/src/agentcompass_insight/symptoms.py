@@ -61,6 +61,8 @@ def _of_attempt(run: Run, record: AttemptRecord) -> Iterator[Symptom]:
         told.setdefault(
             "malformed_tool_calls", "the harness gave up on replies without a usable call"
         )
+    if "no_answer" in record.flags and record.usage.model_calls and not told:
+        told["no_answer"] = "the grader found no answer in the reply"
     yield from (Symptom(kind, record, evidence) for kind, evidence in told.items())
 
 

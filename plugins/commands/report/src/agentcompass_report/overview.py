@@ -87,8 +87,17 @@ def _rows(run: Run, is_live: bool) -> Iterator[dict[str, Any]]:
 
 def _finished(record: AttemptRecord) -> dict[str, Any]:
     usage, start = record.usage, moment(record.started_at)
-    limits = next((env.limits for env in record.environments if env.role == "task"), Size())
-    return {
+    limits = {env.role: env.limits for env in record.environments}
+    own, fresh = limits.get("task", Size()), limits.get("verifier")
+    verifier = {}
+    if fresh and usage.verifier:
+        verifier = {
+            "verifierMemory": usage.verifier.peak_memory_bytes,
+            "verifierMemoryLimit": fresh.memory,
+            "verifierCpus": usage.verifier.peak_cpus,
+            "verifierCpusLimit": fresh.cpus,
+        }
+    return verifier | {
         "status": record.status,
         "score": record.score,
         "cause": record.cause,
@@ -100,10 +109,10 @@ def _finished(record: AttemptRecord) -> dict[str, Any]:
             for name, phase in record.phases.items()
         ],
         "memory": usage.peak_memory_bytes,
-        "memoryLimit": limits.memory,
+        "memoryLimit": own.memory,
         "cpu": usage.cpu_seconds,
         "cpus": usage.peak_cpus,
-        "cpusLimit": limits.cpus,
+        "cpusLimit": own.cpus,
         "tokens": usage.tokens.total if usage.tokens and usage.model_calls else None,
         "cost": usage.cost_usd if usage.model_calls else None,
         "retries": len(record.retries) or None,

@@ -34,7 +34,7 @@ function usageOf({ record, series }, row) {
   return [
     box("columns",
       facts([["Image", plan.image ?? NONE], ["Sandbox", limits(plan)], ["Verifier", plan.verifier ? limits(plan.verifier) : "in the task's sandbox"],
-        ["Tokens", row.tokens == null ? NONE : `${whole(usage.tokens.input)} in, ${whole(usage.tokens.output)} out, in ${usage.model_calls} calls`],
+        ["Tokens", row.tokens == null ? NONE : `${whole(usage.tokens.input)} in, ${whole(usage.tokens.output)} out (calls: ${usage.model_calls})`],
         ["Cost", row.cost == null && usage.model_calls ? "unknown" : dollars(row.cost)]]),
       facts([["Queued", duration(usage.queued_seconds)], ["Start-up", duration(usage.startup_seconds)],
         ["On the model", duration(usage.model_seconds)], ["On commands", duration(usage.command_seconds)],

@@ -40,7 +40,7 @@ const bytes = known((count) => {
 const duration = known((seconds) =>
   seconds >= 7200 ? `${rounded(seconds / 3600)} h`
     : seconds >= 120 ? `${rounded(seconds / 60)} min` : `${Number(seconds.toFixed(seconds < 1 ? 2 : 1))} s`);
-const cores = known((count) => String(Number(count.toFixed(2))));
+const cores = known((count) => rounded(count, 2));
 const whole = known((count) => count.toLocaleString("en"));
 const dollars = known((cost) => `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`);
 

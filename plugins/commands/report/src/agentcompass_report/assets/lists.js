@@ -67,11 +67,16 @@ function grid(rows) {
 
 const byRun = (rows, draw) => data.runs.map((run) => [data.runs.length > 1 && h("h2", {}, run.id), draw(rows.filter((row) => row.run === run))]);
 
+function peaksOf(rows, role, memory, cpus) {
+  if (!rows.some((row) => row[memory] != null || row[cpus] != null)) return soft(`No ${role}'s sandbox was measured.`);
+  return box("pair", box("stack", h("h3", {}, `Memory of each ${role}`), peaks(rows, memory, bytes, 2)),
+    box("stack", h("h3", {}, `CPU cores of each ${role}`), peaks(rows, cpus, cores)));
+}
+
 const VIEWS = {
   Tasks: taskTable,
   Grid: grid,
   Timeline: (rows) => [legend([...PHASES.map((name) => [name, name]), ["fail", "failed"], ["near", "error"]]), byRun(rows, timeline)],
-  Resources: (rows) => [legend([["rollout", "peak of the task's sandbox"], ["near", "within 10% of its limit"], ["fail", "limit"]]),
-    byRun(rows, (own) => box("pair", box("stack", h("h3", {}, "Memory"), peaks(own, "memory", bytes, 2)),
-      box("stack", h("h3", {}, "CPU cores"), peaks(own, "cpus", cores))))],
+  Resources: (rows) => [legend([["rollout", "peak"], ["near", "within 10% of its limit"], ["fail", "limit"]]),
+    byRun(rows, (own) => [peaksOf(own, "task", "memory", "cpus"), peaksOf(own, "fresh verifier", "verifierMemory", "verifierCpus")])],
 };
