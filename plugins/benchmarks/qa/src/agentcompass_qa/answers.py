@@ -15,7 +15,7 @@ TAIL = 20_000
 _REST = r"[*_]{0,3}\s{0,9}(\S.*)"
 _MARKS = (
     re.compile(
-        rf"(?:\banswer[*_ ]{{0,4}}(?:is[*_ ]{{0,4}})?:|\bfinal answer is\b|^####(?= *[-$\d]))"
+        r"(?:\banswer[*_ ]{0,4}(?:is[*_ ]{0,4})?:|\bfinal answer is\b|^####(?= *[-$\d]))"
         + _REST
         + r"|\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,500})\}",
         re.IGNORECASE | re.MULTILINE,
