@@ -56,7 +56,9 @@ def test_peak_memory_and_cpu_time_are_within_a_tenth_of_the_truth(run_tasks, whe
         assert used["peak_memory_bytes"] == pytest.approx(memory, rel=0.1)
         helpers = 0.2 * (where["env"] in ("daytona", "modal"))  # They run commands there.
         assert 0.9 * seconds < used["cpu_seconds"] < 1.1 * seconds + helpers
-    assert (phases["setup"]["peak_memory_bytes"] or 0) < 40e6, "the file cache is not memory"
+    # Each page that a cloud's short-lived helpers touch lets one page of cache pass for a spike.
+    most = 120e6 if helpers else 40e6
+    assert (phases["setup"]["peak_memory_bytes"] or 0) < most, "the file cache is not memory"
     assert phases["setup"]["disk_growth_bytes"] == pytest.approx(150e6, rel=0.02)
     assert usage["peak_memory_bytes"] == phases["rollout"]["peak_memory_bytes"]
     assert usage["cpu_seconds"] < phases["rollout"]["cpu_seconds"] + 2, "the verifier is apart"
