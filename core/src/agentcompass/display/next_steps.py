@@ -7,6 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
+from agentcompass.planning.secrets import MASK
 from agentcompass.results.reader import Run
 from agentcompass.results.summary import Summary
 
@@ -26,7 +27,7 @@ def resume_command(run: Run, summary: Summary) -> str:
         path = shlex.quote(str(run.path.absolute()))
         command = f"cd {shlex.quote(directory or '')} && agentcompass run --reuse {path}"
     url = (run.info.latest.request["model"] or {}).get("base_url")
-    if url and "***" not in url and (os.environ.get("MODEL_BASE_URL") or url) != url:
+    if url and MASK not in url and (os.environ.get("MODEL_BASE_URL") or url) != url:
         command += f" --model-base-url {shlex.quote(url)}"  # Or the variable would win.
     if summary.stopped and (spent := summary.stopped.budgets):
         doubled = {name: round(2 * amount, 6) for name, amount in spent.items()}

@@ -15,6 +15,7 @@ import msgspec
 
 from agentcompass.api import File, InputError, Submission, Submitted, nearest
 from agentcompass.planning.config import build_runtime
+from agentcompass.planning.secrets import MASK
 from agentcompass.results.names import folder_names
 from agentcompass.results.records import FORMAT_VERSION, AttemptRecord, RunInfo, Stop, StoredFile
 
@@ -45,7 +46,7 @@ def _decode(path: Path, schema: type[T]) -> T:
 def read_record(path: Path, task_id: str, attempt: int) -> AttemptRecord:
     record = _decode(path, AttemptRecord)
     # An id that holds a secret is stored masked.
-    if record.attempt != attempt or (record.task_id != task_id and "***" not in record.task_id):
+    if record.attempt != attempt or (record.task_id != task_id and MASK not in record.task_id):
         raise Damaged(path, f'it is the record of attempt {record.attempt} at "{record.task_id}"')
     return record
 
@@ -105,9 +106,13 @@ class Run:
     def folder(self, task_id: str, attempt: int) -> Path:
         return self.path / "tasks" / self._names[task_id] / str(attempt)
 
+    def planned(self) -> Iterator[tuple[str, int]]:
+        """The task and the number of every attempt, finished or not, in the order of the tasks."""
+        return itertools.product(self.info.task_ids, range(1, self.k + 1))
+
     def attempts(self) -> Iterator[AttemptRecord]:
         """The finished attempts, in the order of the tasks, read one at a time."""
-        for task_id, attempt in itertools.product(self.info.task_ids, range(1, self.k + 1)):
+        for task_id, attempt in self.planned():
             if record := self.attempt(task_id, attempt):
                 yield record
 

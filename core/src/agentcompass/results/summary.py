@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import math
 from collections.abc import Collection
 from typing import Any
@@ -183,7 +182,7 @@ def summarize(run: Run) -> Summary:
             if env.image and env.image_digest:
                 digests[env.image].add(env.image_digest)
 
-    for unfinished in set(itertools.product(run.info.task_ids, range(1, run.k + 1))) - finished:
+    for unfinished in set(run.planned()) - finished:
         for spent in _spent_so_far(run, *unfinished):
             usage.add_calls(spent)
 

@@ -43,7 +43,7 @@ def resumption(run: Run, say: Say, **flags: Any) -> Target:
 
 def regrading(run: Run, say: Say, **flags: Any) -> Target:
     _refuse_a_live(run)
-    attempts = itertools.product(run.info.task_ids, range(1, run.k + 1))
+    attempts = run.planned()
     if not any(record and record.regradable for record in itertools.starmap(run.latest, attempts)):
         raise InputError(f"{run.path} cannot be regraded: {_why_not_regradable(run)}")
     planned = _replan(run, _request_for(run, run.info.task_ids), say, frozen_agent=True, **flags)

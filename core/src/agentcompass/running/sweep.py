@@ -14,8 +14,8 @@ _SECONDS = 60
 _AT_ONCE = 16
 
 
-async def sweep(provider: BoundProvider, own: Owner | None = None) -> list[Lease]:
-    """Also close what `own` still holds. Return the leases that could not be closed.
+async def sweep(provider: BoundProvider, own: Owner | None = None) -> None:
+    """Also close what `own` still holds.
 
     Kept sandboxes stay, and so do those of live runs and of other users.
     """
@@ -35,21 +35,19 @@ async def sweep(provider: BoundProvider, own: Owner | None = None) -> list[Lease
     }
     turns = asyncio.Semaphore(_AT_ONCE)
 
-    async def close(lease: Lease) -> Lease | None:
+    async def close(lease: Lease) -> None:
         try:
             async with turns, guarded("closing it", EnvironmentLost, _SECONDS):
                 await provider.hooks.env_close(lease=lease)
         except AttemptError as error:
             log.info(f"{lease.name} was not closed: {error}")
-            return lease
+            return
         log.info("closed a sandbox that was left behind", name=lease.name, run=lease.run_id)
         Owner(lease.owner).release(lease)
-        return None
 
-    left = await asyncio.gather(*(close(one) for one in (labelled | held).values() if not one.keep))
+    await asyncio.gather(*(close(one) for one in (labelled | held).values() if not one.keep))
     for owner in owners:
         owner.forget_if_empty()
-    return list(filter(None, left))
 
 
 async def _listed(provider: BoundProvider, known: Sequence[Lease]) -> list[Lease]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import gzip
 import hashlib
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 
@@ -51,7 +50,7 @@ def embedded(runs: Sequence[Run]) -> Iterator[str]:
     count = sum(len(run.info.task_ids) * run.k for run in runs)
     budget = min(FILE_BUDGET // count, ATTEMPT_BUDGET)
     for index, run in enumerate(runs):
-        attempts = list(itertools.product(run.info.task_ids, range(1, run.k + 1)))
+        attempts = list(run.planned())
         for start in range(0, len(attempts), _CHUNK):
             chunk = [details(run, *one, budget) for one in attempts[start : start + _CHUNK]]
             yield _block(f"details-{index}-{start // _CHUNK}", chunk)
