@@ -2,10 +2,10 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -21,27 +21,30 @@ def reachable(path):
     return not subprocess.run(["/bin/sh", "-c", 'test -r "$0"', path], **AS_NOBODY).returncode
 
 
-def copy_of_python(folder):
-    """For an interpreter that lies in root's home."""
-    library = Path(sysconfig.get_path("stdlib"))
-    unused = shutil.ignore_patterns("test", "site-packages", "config-*", "*.opt-?.pyc", "idlelib")
-    shutil.copytree(library, folder / "lib" / library.name, ignore=unused)
-    for shared in library.parent.glob("libpython*.so.*"):
-        shutil.copy(shared, folder / "lib")
-    (folder / "bin").mkdir()
-    return shutil.copy(sys.executable, folder / "bin")
+def opening(trees, stash):
+    """Mounts that let all users reach these trees, even below a private folder like root's home."""
+    hidden = {tree: stash / str(n) for n, tree in enumerate(sorted(trees)) if not reachable(tree)}
+    private = {
+        next(up for up in (*tree.parents[::-1], tree) if not reachable(up)) for tree in hidden
+    }
+    for tree, held in hidden.items():
+        yield ["mount", "--bind", "-o", "X-mount.mkdir", tree, held]
+    for folder in private:
+        yield ["mount", "-t", "tmpfs", "tmpfs", folder]
+    for tree, held in hidden.items():
+        yield ["mount", "--bind", "-o", "X-mount.mkdir", held, tree]
 
 
 @pytest.fixture(scope="module")
-def python():
+def python(tmp_path_factory):
+    """The command as `nobody`. Its mounts are in a namespace of its own, and end with it."""
     need(os.geteuid() == 0, "root, to become another user")
-    packages = sysconfig.get_path("purelib")
-    need(reachable(packages) and reachable(ROOT / "core"), "a checkout that all users may read")
-    with tempfile.TemporaryDirectory() as name:
-        (folder := Path(name)).chmod(0o755)
-        program = sys.executable if reachable(sys.executable) else copy_of_python(folder)
-        main = f"import runpy, site; site.addsitedir({packages!r}); runpy.run_module('agentcompass', run_name='__main__')"  # noqa: E501
-        yield ["env", f"LD_LIBRARY_PATH={folder}/lib", program, "-c", main]
+    trees = {ROOT / "core", ROOT / "plugins", Path(sys.prefix), Path(sys.base_prefix)}
+    mounts = opening(trees, tmp_path_factory.mktemp("stash"))
+    script = " && ".join([*(shlex.join(map(str, mount)) for mount in mounts), 'exec "$@"'])
+    nobody = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    program = [sys.executable, "-m", "agentcompass"]
+    return ["unshare", "--mount", "sh", "-c", script, "sh", *nobody, *program]
 
 
 @pytest.fixture
@@ -61,7 +64,6 @@ def run(python, home, params):
             cwd=home,
             capture_output=True,
             text=True,
-            **AS_NOBODY,
         )
         return Finished(done.returncode, done.stdout, done.stderr)
 
@@ -75,6 +77,7 @@ def scores(home):
 def test_the_starter_tasks_pass(run, home):
     done = run("starter", {})
     assert scores(home) == [1] * 10, done.err
+    assert (home / "results").stat().st_uid == NOBODY
     assert not any((home / "boxes").iterdir())
 
 
