@@ -7,12 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentcompass.display.next_steps import how_to_go_on, quoted
-from agentcompass.display.rows import (
-    MAX_LISTED,
-    category_rows,
-    conditions_rows,
-    results_rows,
-)
+from agentcompass.display.rows import MAX_LISTED, category_rows, conditions_rows, results_rows
 from agentcompass.display.terminal import columns, one_line
 from agentcompass.results.reader import Run
 from agentcompass.results.summary import Failure, Summary

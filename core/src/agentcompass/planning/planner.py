@@ -250,17 +250,20 @@ class _Planner:
 
     def _check_harness(self, task: Task[Any]) -> Iterable[str]:
         parts, id = self._parts, self._parts.request.harness.id
-        with registry.find("benchmark", parts.request.benchmark.id).answering_for("planning"):
-            solution = parts.benchmark.solution(task) if parts.harness.uses_solution else Solution()
-            if not isinstance(solution, Solution | None):
-                raise TypeError(f"`solution` must return a `Solution`, not {solution!r:.80}")
-        if solution is None:
+        if parts.harness.uses_solution and self._solution(task) is None:
             raise InputError(
                 f"it has no reference solution for {id} to run.",
                 hint='Give it a "solution", or leave it out with "sample_ids".',
             )
         with registry.find("harness", id).answering_for("planning"):
             return parts.harness.check(task.kind, parts.tariff is not None)
+
+    def _solution(self, task: Task[Any]) -> Solution | None:
+        with registry.find("benchmark", self._parts.request.benchmark.id).answering_for("planning"):
+            solution = self._parts.benchmark.solution(task)
+            if not isinstance(solution, Solution | None):
+                raise TypeError(f"`solution` must return a `Solution`, not {solution!r:.80}")
+            return solution
 
     def _deadlines(self, task: Task[Any]) -> Deadlines:
         user = self._parts.request.execution

@@ -64,19 +64,17 @@ def chosen(kind: str, id: str) -> Entry:
 
 
 def find(kind: str, id: str) -> Entry:
-    if found := loose.known(kind, id):
-        return found
-    if re.fullmatch(r"[\w.]+\.[A-Z]\w+", id) and id not in ids(kind):
-        raise InputError(
-            f'the {kind} "{id}" is not installed. If it was given to the SDK as an object, only '
-            "`run_evaluation` with that object can use it again."
-        )
-    return _installed_as(kind, id)
+    return loose.known(kind, id) or _installed_as(kind, id)
 
 
 @functools.cache
 def _installed_as(kind: str, id: str) -> Entry:
     claims = sorted(_describe(kind, p) for p in _entry_points().select(group=GROUPS[kind], name=id))
+    if not claims and re.fullmatch(r"[\w.]+\.[A-Z]\w+", id):
+        raise InputError(
+            f'the {kind} "{id}" is not installed. If it was given to the SDK as an object, only '
+            "`run_evaluation` with that object can use it again."
+        )
     if not claims:
         raise InputError(
             f'no {kind} "{id}" is installed. {nearest(id, ids(kind))}',

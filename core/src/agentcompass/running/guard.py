@@ -33,10 +33,7 @@ async def guarded(
     """Bound a call into a plugin. What it raises becomes `blame`, and a timeout `late`."""
     deadline = None if seconds is None else asyncio.timeout(seconds)
     try:
-        if deadline:
-            async with deadline:
-                yield
-        else:
+        async with deadline or contextlib.nullcontext():
             yield
     except passing:
         raise

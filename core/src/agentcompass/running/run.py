@@ -41,9 +41,8 @@ class ActiveRun:
         self._cluster = cluster
         self._concurrency = allowance.concurrency
         self._warnings = [*planned.warnings, *allowance.warnings]
-        task_ids = (job.task.id for job in planned.jobs if job.attempt == 1)
-        self._folder = RunFolder(target.path, planned.parts.redactor, task_ids)
         self._info: RunInfo | None = target.info(allowance.concurrency, self._warnings)
+        self._folder = RunFolder(target.path, planned.parts.redactor, self._info.task_ids)
         self._schedule: Schedule | None = None
         self._run: Coordinator | None = None
         self._stack = contextlib.ExitStack()

@@ -48,7 +48,8 @@ class Schedule:
             sequel = earlier.sequel if earlier else "rollout"
             if sequel == "verification" or (sequel and not only_grades):
                 self.todo.append(job)
-                self._earlier |= {id(job): earlier} if earlier else {}
+                if earlier:
+                    self._earlier[id(job)] = earlier
         self.todo.sort(key=lambda job: one.errors if (one := self._earlier.get(id(job))) else 0)
 
     async def work_off(self, concurrency: int, slots: Gate) -> None:

@@ -10,12 +10,7 @@ from typing import Any
 import msgspec
 
 from agentcompass.api import Amount, InputError, Resources, Size
-from agentcompass.commands import (
-    AttemptRecord,
-    Run,
-    env_params_for,
-    footprint_of,
-)
+from agentcompass.commands import AttemptRecord, Run, env_params_for, footprint_of
 from agentcompass_insight import sizing
 from agentcompass_insight.sizing import Peaks
 from agentcompass_insight.symptoms import overload_in

@@ -10,13 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from agentcompass.commands import (
-    Difference,
-    Run,
-    differences,
-    narrowed,
-    task_score,
-)
+from agentcompass.commands import Difference, Run, differences, narrowed, task_score
 
 RESOURCE_FAILURES = ("out_of_memory", "disk_full", "agent_timeout", "gpu_invisible")
 

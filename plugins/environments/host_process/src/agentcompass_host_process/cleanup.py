@@ -33,7 +33,7 @@ def tags(owner: str, lease: str | None = None, command: int | None = None) -> ra
     A daemon can drop its variables, its session and its parent, but it keeps its limits. So each
     command also gets its number as its limit on file locks, which Linux stores and never enforces.
     """
-    first = (2**25 | zlib.crc32(owner.encode()) % 2**25) << 36
+    first = _LEAST_TAG | (zlib.crc32(owner.encode()) % 2**25) << 36
     if lease is None:
         return range(first, first + 2**36)
     first += int(lease.rpartition("-")[2]) % 2**20 << 16

@@ -61,7 +61,7 @@ class Meter:
         if not _scanning.acquire(blocking=False):
             return True
         try:
-            by_tag = _scan(int(time.monotonic() * 5))[1]
+            by_tag = _recent_scan()[1]
         finally:
             _scanning.release()
         return any(account.tag in by_tag for account in self._accounts)
@@ -69,7 +69,7 @@ class Meter:
     def look(self, sessions: set[int]) -> None:
         """Count the processes that are there now. `sessions` are those that may have any."""
         with _scanning:
-            by_session, by_tag = _scan(int(time.monotonic() * 5))
+            by_session, by_tag = _recent_scan()
         memory = 0
         for account in list(self._accounts):
             pids = by_tag.get(account.tag, set())
@@ -122,6 +122,11 @@ def _used_by(pid: int) -> tuple[float, int]:
             return seconds, process.memory_full_info().pss
         return seconds, process.memory_info().rss
     return seconds, 0
+
+
+def _recent_scan() -> tuple[dict[int, set[int]], dict[int, set[int]]]:
+    """Hold `_scanning` for it."""
+    return _scan(int(time.monotonic() * 5))
 
 
 @functools.lru_cache(maxsize=1)

@@ -10,15 +10,7 @@ from typing import Any
 import msgspec
 
 from agentcompass.api import Message, Reply, Tokens, ToolCall
-from agentcompass_endpoints import (
-    Count,
-    cut_short,
-    decode,
-    events,
-    malformed,
-    paid,
-    refusal,
-)
+from agentcompass_endpoints import Count, cut_short, decode, events, malformed, paid, refusal
 
 _KIND = "a message"
 _FINISHES = {
