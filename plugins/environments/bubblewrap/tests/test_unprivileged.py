@@ -14,11 +14,11 @@ import pytest
 from tests.fixtures import ROOT, Finished, arguments, need
 
 NOBODY = 65534
-AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
 def reachable(path):
-    return not subprocess.run(["/bin/sh", "-c", 'test -r "$0"', path], **AS_NOBODY).returncode
+    return not subprocess.run([*AS_NOBODY, "test", "-r", path]).returncode
 
 
 def opening(trees, stash):
@@ -42,9 +42,8 @@ def python(tmp_path_factory):
     trees = {ROOT / "core", ROOT / "plugins", Path(sys.prefix), Path(sys.base_prefix)}
     mounts = opening(trees, tmp_path_factory.mktemp("stash"))
     script = " && ".join([*(shlex.join(map(str, mount)) for mount in mounts), 'exec "$@"'])
-    nobody = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     program = [sys.executable, "-m", "agentcompass"]
-    return ["unshare", "--mount", "sh", "-c", script, "sh", *nobody, *program]
+    return ["unshare", "--mount", "sh", "-c", script, "sh", *AS_NOBODY, *program]
 
 
 @pytest.fixture
